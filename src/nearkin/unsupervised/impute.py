@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Floats, Ints, unit_of
+from nearkin.blas import one_blas_thread
 from nearkin.columns.cells import DAY
 from nearkin.columns.column import CATEGORIES, GAP, Column, Values, gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.columns.notation import Notation
 from nearkin.hashing import splitmix64
 from nearkin.lazy import lazy_property
-from nearkin.model.learn.blas import one_blas_thread
 from nearkin.progress import Progress
 from nearkin.space.encoders import Feature
 from nearkin.unsupervised.column_filler import ColumnFiller

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Floats
+from nearkin.blas import one_blas_thread
 from nearkin.columns.column import gaps
-from nearkin.model.learn.blas import one_blas_thread
 from nearkin.progress import Progress
 from nearkin.search import Index, Neighbours
 from nearkin.space.encoders import Feature

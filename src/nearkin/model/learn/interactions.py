@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Ints
-from nearkin.model.learn.blas import one_blas_thread
+from nearkin.blas import one_blas_thread
 from nearkin.model.learn.boosting import train_forest
 from nearkin.model.learn.learned_axes import LearnedAxes
 from nearkin.model.learn.objective import Objective, Task

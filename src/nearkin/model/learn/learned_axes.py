@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.arrays import Floats, Ints
+from nearkin.blas import one_blas_thread
 from nearkin.columns.column import UNSEEN
 from nearkin.model.learn.additive import AdditiveModel, fit_additive
-from nearkin.model.learn.blas import one_blas_thread
 from nearkin.model.learn.metric_learning import SHARED, Axes, AxisKind, learn_weights
 from nearkin.model.learn.sample import TuningSample
 from nearkin.progress import Progress

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearkin.arrays import Floats
-from nearkin.model.learn.blas import one_blas_thread
+from nearkin.blas import one_blas_thread
 from nearkin.model.learn.ridge import Ridge, ridge
 from nearkin.model.projecting.cross_fitting import InnerFolds
 from nearkin.model.projecting.scoring import Outputs, Projected, centred_scores, project_column, with_likeness

@@ -1,10 +1,12 @@
 """Metrics that are Euclidean distance after a change to each row, or to the result."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Floats, Matrix, finite_matrix, jobs_for, row_blocks
+from nearkin.blas import one_blas_thread
 from nearkin.errors import InputError
 from nearkin.search.kernels.products import ordered_product
 from nearkin.search.metrics.minkowski import Minkowski
@@ -12,6 +14,7 @@ from nearkin.search.metrics.moments import Moments
 from nearkin.threads import run_all
 
 _NULL_VARIANCE = 1e-12  # relative to the largest eigenvalue; rounding alone leaves about 1e-16
+_WIDEST_UNTHREADED = 16  # BLAS starts no threads for so few columns, and finding them takes milliseconds
 _LAST_BITS = 8  # in units of the last place; squaring a root is out by less than half as many
 _ROUND_UP = 1 + 1e-15
 
@@ -128,19 +131,20 @@ class Mahalanobis(Minkowski):
             sample = rows[:: max(len(rows) // 256, 1)]
             self.centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
         if self._whitening is None or self.learned:
-            self._whitening = self._whitening_for(rows)
+            with one_blas_thread("numpy") if rows.shape[1] > _WIDEST_UNTHREADED else nullcontext():
+                self._whitening = self._whitening_for(rows, n_jobs)
         whitened, self.largest = finite_matrix(self._whiten(rows, n_jobs), "X", copy=False, n_jobs=n_jobs)
         return whitened
 
     def prepare_queries(self, Q: Any, n_jobs: int | None) -> Floats:
         return self._whiten(super().prepare_queries(Q, n_jobs), n_jobs)
 
-    def _whitening_for(self, rows: Matrix) -> Floats:
+    def _whitening_for(self, rows: Matrix, n_jobs: int | None) -> Floats:
         """The matrix that takes centred rows to coordinates in which the distance is Euclidean."""
         if self.VI is not None:
             scales, precisions, axes = _checked_spectrum(self.VI, "VI", rows.shape[1])
             return np.asarray(scales[:, None] * axes * np.sqrt(precisions))
-        V = Moments.in_blocks(rows).covariance if self.V is None else self.V
+        V = Moments.in_blocks(rows, n_jobs).covariance if self.V is None else self.V
         scales, variances, axes = _checked_spectrum(V, "V", rows.shape[1])
         variances[variances <= variances.max() * _NULL_VARIANCE] = np.inf
         return np.asarray(axes / np.sqrt(variances) / np.where(scales > 0, scales, np.inf)[:, None])

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,17 @@ def test_examples_run(page, tmp_path):
         assert shown in done.stdout
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "ARCHITECTURE.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "ARCHITECTURE.md", ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name
+)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("module", ["nearkin", "nearkin.sas", "nearkin.distributed"])
+def test_the_reference_has_every_public_name(module):
+    reference = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "api").glob("*.rst"))
+    listed = re.findall(rf"^\.\. auto\w+:: {module}\.(\w+)", reference, re.M)
+    left_to_scikit_learn = re.findall(r"`(\w+)`", reference)
+    assert set(import_module(module).__all__) - {*listed, *left_to_scikit_learn} == set()

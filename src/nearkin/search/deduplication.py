@@ -43,6 +43,9 @@ def _many_duplicates(vectors: Matrix) -> bool:
     # Among m of n rows, a row meets each of its duplicates with chance m / n. With m = 6 sqrt(n), rows that
     # have one duplicate each give 18 pairs.
     words = as_words(vectors.take(scattered(len(vectors), 6 * isqrt(len(vectors))), axis=0))
-    hashes = np.sort(np.einsum("ij,j->i", words, noise(words.shape[1])))
+    hashes = np.einsum("ij,j->i", words, noise(words.shape[1]))
+    hashes.sort()
+    if not np.count_nonzero(hashes[1:] == hashes[:-1]):
+        return False
     met_by_a_row = (np.arange(len(words)) - np.searchsorted(hashes, hashes)).sum() * 2 / len(words)
     return bool(met_by_a_row * len(vectors) / len(words) >= _WORTH_GROUPING)

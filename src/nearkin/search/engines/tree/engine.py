@@ -1,5 +1,6 @@
 """The tree as an engine: it orders the queries, shares them among threads, and retries those given up."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ _ORDERED_FROM = 16  # fewer queries than this are answered as they come, one by 
 _ORDERED_AT_ONCE = 1 << 20  # bounds the memory for start leaves and projected queries
 _CELLS_PER_WALK = 1 << 34
 _CELLS_PER_TASK = 1 << 29  # queries times cells; in smaller tasks, threads mostly wait for the GIL
+_NANOSECONDS_PER_CELL = 0.005  # to screen it for one query
+_SHARED_FROM_NANOSECONDS = 200_000  # waking a thread and passing the GIL to and fro take half of this
 _WIDEST_WITHOUT_RESCREEN = 64
 _NO_WORKER = None, None
 _FEW = np.arange(_ORDERED_FROM)
@@ -196,10 +199,16 @@ class Tree:
         run_all(work, tasks, threads)
 
     def _share_out(self, count: int, k: int, threads: int) -> tuple[int, list[slice]]:
-        """How many of `count` queries walk together, and the queries of each task, in whole groups."""
+        """How many of `count` queries walk together, and the queries of each task."""
         most = min(MOST_QUERIES, CANDIDATES_PER_CALL // max(k, self._exact_rows.width // 8, 1))
-        least = min(count // (4 * threads), _CELLS_PER_TASK // self._exact_rows.cells.size, most)
-        group_size = min(self._group_size, max(most, 1), count // threads + 1)
+        cells = self._exact_rows.cells.size
+        if count * (100 + 30 * k + cells * _NANOSECONDS_PER_CELL) < _SHARED_FROM_NANOSECONDS:
+            threads = 1
+        even_share = math.ceil(count / threads)
+        group_size = min(self._group_size, max(most, 1), even_share)
+        if even_share <= min(most, _CELLS_PER_TASK // cells):
+            return group_size, spans(count, even_share)
+        least = min(count // (4 * threads), _CELLS_PER_TASK // cells, most)
         multiple = max(least // group_size, 1) * group_size
         return group_size, shrinking_spans(count, threads, multiple, most)
 

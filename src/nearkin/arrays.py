@@ -199,6 +199,12 @@ def stack_rows(parts: Sequence[Any]) -> Any:
     return vstack(parts, format="csr")
 
 
+def dot_products(left: Matrix, right: Matrix) -> Matrix:
+    """Dot products along the last axis: NumPy 2's `vecdot`, to the bit. Each is a small BLAS call."""
+    products: Matrix = left[..., None, :] @ right[..., None]
+    return products[..., 0, 0]
+
+
 def powers_near(magnitudes: Floats) -> Floats:
     """A power of two near each magnitude. Dividing by it is exact, and keeps squares in range."""
     return np.asarray(np.ldexp(0.5, np.frexp(magnitudes)[1]))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix, finite_matrix, jobs_for, row_blocks
+from nearkin.arrays import Floats, Matrix, dot_products, finite_matrix, jobs_for, row_blocks
 from nearkin.blas import one_blas_thread
 from nearkin.errors import InputError
 from nearkin.search.kernels.products import ordered_product
@@ -101,9 +101,10 @@ class Cosine(Minkowski):
             scaled = np.divide(matrix[rows], np.where(largest > 0, largest, 1), dtype=np.float64)
             if self.centred:
                 scaled -= scaled.mean(axis=1, keepdims=True)
-            lengths = np.sqrt(np.vecdot(scaled, scaled))
-            units[rows, spare] = lengths == 0
-            np.divide(scaled, np.where(lengths > 0, lengths, 1)[:, None], out=units[rows, :-2])
+            lengths = np.sqrt(dot_products(scaled, scaled))
+            units[rows, spare] = is_zero = lengths == 0
+            lengths[is_zero] = 1
+            np.divide(scaled, lengths[:, None], out=units[rows, :-2])
 
         run_all(normalise, row_blocks(matrix), jobs_for(matrix, n_jobs))
         return units

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.arrays import Matrix
+from nearkin.arrays import Matrix, dot_products
 from nearkin.search.compiler import kernel
 from nearkin.search.compiler.memory import aligned
 from nearkin.search.compiler.simd import load, multiply_add, pointers, splat, store, summed
@@ -105,7 +105,7 @@ def rotation_onto(scaling: Scaling, basis: NDArray[np.float32]) -> Rotation:
 def _gram(matrix: Matrix) -> Matrix:
     """`matrix.T @ matrix` in float64."""
     columns = matrix.T.astype(np.float64, order="C")
-    return np.asarray(np.vecdot(columns[:, None], columns))
+    return dot_products(columns[:, None], columns)
 
 
 def _product(left: NDArray[np.float32], right: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -219,9 +219,10 @@ class SimilarRows:
 
 def _linked_groups(these: Ints, those: Ints) -> Ints:
     """The group of each link between two members. Groups are numbered from 0 by their first members."""
-    from scipy.sparse import coo_array
+    from scipy.sparse import coo_matrix
     from scipy.sparse.csgraph import connected_components
 
     size = int(max(these.max(initial=0), those.max(initial=0))) + 1
-    links = coo_array((np.ones(len(these), np.bool_), (these, those)), shape=(size, size))
+    # An array would keep 64-bit indices, for which SciPy 1.11 returns wrong groups.
+    links = coo_matrix((np.ones(len(these), np.bool_), (these, those)), shape=(size, size))
     return np.unique(connected_components(links, directed=False)[1][these], return_inverse=True)[1]

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from nearkin import (
     InputError,
+    KernelDensity,
     KNeighborsClassifier,
     KNeighborsRegressor,
     KNeighborsTransformer,
@@ -203,6 +204,8 @@ def test_columns_in_another_order_are_refused(frame):
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         model.predict(X.to_numpy())
     assert not hasattr(model.fit(X.to_numpy(), ["x", "y"]), "feature_names_in_")
+    with pytest.raises(ValueError, match="same order"):
+        KernelDensity().fit(X).score_samples(X[["b", "a"]])
 
 
 def test_text_is_refused():

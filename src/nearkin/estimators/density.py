@@ -7,6 +7,7 @@ import sklearn.neighbors
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.errors import InputError
+from nearkin.estimators.inputs import with_visible_names
 from nearkin.estimators.trees import BallTree, KDTree
 
 _QUERIES_TO_WARM = 64
@@ -37,13 +38,17 @@ class KernelDensity(sklearn.neighbors.KernelDensity):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep a copy of the rows, each with its `sample_weight`. `y` is ignored."""
         self._validate_params()
-        X = validate_data(self, X, dtype=np.float64)
+        X = validate_data(self, with_visible_names(X), dtype=np.float64)
         if sample_weight is not None and np.any(np.asarray(sample_weight) < 0):
             raise InputError("Negative values in data passed to `sample_weight`. Give weights of 0 or more.")
         self.bandwidth_ = self._bandwidth_for(*X.shape)
         kind = KDTree if self.algorithm == "kd_tree" else BallTree
         self.tree_ = kind(X, self.leaf_size, self.metric, sample_weight, **(self.metric_params or {}))
         return self
+
+    def score_samples(self, X: Any) -> Any:
+        """The logarithm of the density at each row of `X`."""
+        return super().score_samples(with_visible_names(X))
 
     def _warm_up(self) -> None:
         check_is_fitted(self)

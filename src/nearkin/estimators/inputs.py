@@ -1,7 +1,10 @@
 """Checking an estimator's parameters and data. The search itself checks that numbers are finite."""
 
+import sys
 from collections.abc import Callable
+from functools import cache
 from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -122,12 +125,31 @@ def check_features(estimator: Any, X: Any, *, reset: bool, sparse: bool = True) 
         )
     return validate_data(
         estimator,
-        X,
+        with_visible_names(X),
         reset=reset,
         accept_sparse=sparse and "csr",
         ensure_all_finite=False,
         ensure_min_samples=int(reset),
     )
+
+
+def with_visible_names(X: Any) -> Any:
+    """`X`, in a form whose column names scikit-learn finds, so that it refuses columns in another order."""
+    polars = sys.modules.get("polars")
+    return _polars_with_names()(X) if polars and isinstance(X, polars.DataFrame) else X
+
+
+@cache
+def _polars_with_names() -> type:
+    import polars as pl
+
+    class PolarsWithNames(pl.DataFrame):
+        """Older scikit-learn asks for names by the interchange protocol, which polars 2 lacks."""
+
+        def __dataframe__(self, *_: Any, **__: Any) -> Any:
+            return SimpleNamespace(column_names=lambda: self.columns)
+
+    return PolarsWithNames
 
 
 def check_targets(estimator: Any, y: Any, n_rows: int) -> NDArray[Any]:

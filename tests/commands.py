@@ -48,9 +48,11 @@ def start_python(*words, **options):
 
 
 def invoke_nearkin(*words, status=0, **options):
-    """As `run_nearkin`, but in this process."""
+    """As `run_nearkin`, but in this process. A `status` of None allows any."""
     words = list(map(str, words))
+    runner = CliRunner()
+    runner.mix_stderr = False  # click 8.1 keeps the two streams apart only if told to
     with patch.object(sys, "argv", ["nearkin", *words]):
-        result = CliRunner().invoke(main, words, catch_exceptions=False, **options)
-    assert result.exit_code == status, result.output
+        result = runner.invoke(main, words, catch_exceptions=False, **options)
+    assert status in (None, result.exit_code), result.stdout + result.stderr
     return result

@@ -191,7 +191,8 @@ def test_no_command_prints_a_control_character():
         (2, "describe", f"{raw}.csv"),
         (2, "describe", "t.csv", f"{raw}.csv"),
     ]:
-        shown = invoke_nearkin(*line, status=status).output
+        done = invoke_nearkin(*line, status=status)
+        shown = done.stdout + done.stderr
         assert not set(shown) & set("\x1b\x07\x9b")
         assert r"\x07\x9b" in shown or r"\u0007\u009b" in shown
 

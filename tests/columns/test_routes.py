@@ -11,12 +11,11 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
-from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearkin
 from nearkin import InputError, TableRegressor, read_table
-from nearkin.cli import main
+from tests.commands import invoke_nearkin
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -115,7 +114,7 @@ def test_every_route_gives_the_same_predictions(tmp_path, seed):
 
 
 def command(*words):
-    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    result = invoke_nearkin(*words, status=None)
     if result.exit_code:
         raise InputError(" ".join(result.stderr.split()))
     return result.stdout

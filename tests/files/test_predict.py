@@ -12,21 +12,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from click.testing import CliRunner
 
 from nearkin import InputError, read_table
 from nearkin.cli import COMMANDS, main, options
 from nearkin.files import delimited
 from nearkin.model import batch as scoring
 from nearkin.model.persistence import load_model
-from tests.commands import run_python
+from tests.commands import invoke_nearkin, run_python
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and pipes")
 
 
 def run(*words, **more):
-    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False, **more)
+    return invoke_nearkin(*words, status=None, **more)
 
 
 def said(result):

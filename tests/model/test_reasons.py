@@ -140,5 +140,5 @@ def test_the_command_writes_every_row_and_prints_the_reasons(classifier, new, tm
     assert written["row"].equals(expected["row"] + 1)
     (first,) = json.loads(invoke_nearkin("explain", model, data, "--row", 1, "--json").stdout)["rows"]
     assert first["reasons"]["columns"][0]["effect"] == written["effect_1"][0]
-    assert "Choose one" in invoke_nearkin("explain", model, data, "-o", output, "--json", status=2).output
+    assert "Choose one" in invoke_nearkin("explain", model, data, "-o", output, "--json", status=2).stderr
     invoke_nearkin("explain", model, data, "-o", data, status=2)

@@ -81,7 +81,7 @@ def test_files_train_and_predict_as_a_table_in_memory_does(suffix, tmp_path):
 def test_an_array_that_pandas_has_cut_short_is_refused(tmp_path):
     vectors, labels = clouds(9, 1536)
     pd.DataFrame({"picture": list(vectors), "y": labels}).to_csv(tmp_path / "cut.csv", index=False)
-    said = invoke_nearkin("train", tmp_path / "cut.csv", "--target", "y", status=2).output
+    said = invoke_nearkin("train", tmp_path / "cut.csv", "--target", "y", status=2).stderr
     assert "Row 1: column 'picture' has '...'" in " ".join(said.split())
 
 

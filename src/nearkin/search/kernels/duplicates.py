@@ -87,9 +87,9 @@ def first_rows(
     """
     room = (len(starts) - 1) * int(k)
     row_starts, row_distances, rows = np.empty(len(starts), np.intp), np.empty(room), np.empty(room, np.intp)
-    cursors, ends = member_starts.take(unique_rows), member_starts[1:].take(unique_rows)
+    firsts, ends = member_starts.take(unique_rows), member_starts[1:].take(unique_rows)
     starts, distances = np.ascontiguousarray(starts), np.ascontiguousarray(distances)
-    filled = _merge_members(starts, distances, cursors, ends, members, k, row_starts, row_distances, rows)
+    filled = _merge_members(starts, distances, firsts, ends, members, k, row_starts, row_distances, rows)
     return row_starts, row_distances[:filled], rows[:filled]
 
 
@@ -97,7 +97,7 @@ def first_rows(
 def _merge_members(
     entry_starts: Ints,
     entry_distances: Floats,
-    cursors: Ints,
+    firsts: Ints,
     ends: Ints,
     members: Ints,
     k: int,
@@ -107,24 +107,26 @@ def _merge_members(
 ) -> int:
     """Fill in `starts`, `distances` and `rows`, and return the number of rows.
 
-    Entry `i` has the rows `members[cursors[i]:ends[i]]` left. Entries equally far take turns by row.
+    Entry `i` has the rows `members[firsts[i]:ends[i]]`. They are merged from the back into the rows that are
+    equally far, which begin at `tied`. Few of those have to move, since entries ascend by their first rows.
     """
     filled = starts[0] = 0
     for query in range(len(entry_starts) - 1):
-        full, entry, last = filled + k, entry_starts[query], entry_starts[query + 1]
-        while filled < full and entry < last:
-            taken, other = entry, entry + 1
-            while other < last and entry_distances[other] == entry_distances[entry]:
-                if cursors[other] < ends[other] and members[cursors[other]] < members[cursors[taken]]:
-                    taken = other
-                other += 1
-            tied_with_none = other == entry + 1
-            count = min(ends[entry] - cursors[entry], full - filled) if tied_with_none else 1
-            for at in range(cursors[taken], cursors[taken] + count):
-                distances[filled], rows[filled] = entry_distances[entry], members[at]
-                filled += 1
-            cursors[taken] += count
-            while entry < last and cursors[entry] == ends[entry]:
-                entry += 1
+        full, tied = filled + k, filled
+        for entry in range(entry_starts[query], entry_starts[query + 1]):
+            distance, first = entry_distances[entry], firsts[entry]
+            if tied < filled and distance != distances[tied]:
+                tied = filled
+            to_place = min(ends[entry] - first, full - tied)
+            unmoved, filled = filled, min(filled + to_place, full)
+            while to_place:
+                at, row = unmoved + to_place - 1, members[first + to_place - 1]
+                if unmoved > tied and rows[unmoved - 1] > row:
+                    unmoved -= 1
+                    row = rows[unmoved]
+                else:
+                    to_place -= 1
+                if at < full:
+                    distances[at], rows[at] = distance, row
         starts[query + 1] = filled
     return filled

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
-from nearkin.arrays import Matrix
+from nearkin.arrays import Floats, Matrix
 from nearkin.hashing import scattered
+from nearkin.search.compiler import kernel, step
+from nearkin.search.compiler.simd import load_first, pointers, rounded, splat, summed
 from nearkin.search.engines.tree.boxes import empty_corners, enclose
 from nearkin.search.engines.tree.cpu import HAS_WIDE_BIT_COUNTS
 from nearkin.search.engines.tree.partition import BLOCK, leaves_of, partition
@@ -48,39 +50,19 @@ class CostEstimate:
         """With `exact`, byte leaves would hold the rows with no error."""
         self.rows, self.width = vectors.shape
         self.scaling, self.k = scaling, k
-        size = min(max(self.rows // 8, 16 * BLOCK), 2048, self.rows)
+        size = min(max(self.rows // 8, 8 * BLOCK), 2048, self.rows)
         self.sample = vectors.take(scattered(self.rows, size), axis=0)
         asked = queries if len(queries) >= _SAMPLED_QUERIES else vectors
         self.queries = scaled_sample(asked.take(scattered(len(asked), _SAMPLED_QUERIES), axis=0), scaling)
 
-        distances, mean_length = self._sorted_distances()
-        dimension = _local_dimension(distances)
-        rank = k * size / self.rows  # in the sample, of the k-th nearest among all rows
-        self.radii = distances[:, min(math.ceil(rank), size - 1)] * min(rank / 2, 1) ** (1 / dimension)
-        self.contrast = float((self.radii / distances[:, size // 2]).mean())
-        self.share_near = float((distances <= 1.1 * self.radii[:, None]).mean())
-        self.balance, self.byte_candidates = 0.0, 0.0
-        if not exact:
-            self.balance, self.byte_candidates = self._for_bytes(distances, mean_length, dimension)
-
-    def _sorted_distances(self) -> tuple[Matrix, float]:
-        """From each query to the sample, ascending; and the mean length of a scaled row."""
-        products, lengths = rotation_onto(self.scaling, self.queries.T).products(self.sample)
-        squares = lengths**2 - 2 * products.T + np.vecdot(self.queries, self.queries)[:, None]
-        return np.sqrt(np.sort(np.fmax(squares, 1e-3), axis=1)), float(lengths.mean())
-
-    def _for_bytes(self, distances: Matrix, mean_length: float, dimension: float) -> tuple[float, float]:
-        """The balance for byte leaves, and the candidates that they would then let through."""
-        remainders, mean_radius = self.queries - np.rint(self.queries), self.radii.mean()
-        rounding = math.sqrt(np.vecdot(remainders, remainders).mean())  # how far a point is rounded
-        balance, widening = 0.0, 2 * rounding
-        if mean_radius > mean_length and rounding > 0.1:
-            balance = min(max(rounding / max(mean_length, 1), 0.01), 0.05)
-            widening *= mean_length / mean_radius
-        widened = self.radii + widening
-        counted = ((distances <= widened[:, None]).sum(axis=1) + 1) * self.rows / len(self.sample)
-        modelled = self.k * np.exp(np.minimum(dimension * np.log(widened / self.radii), 30))
-        return balance, float(np.minimum(counted, modelled).mean())
+        products, lengths = rotation_onto(scaling, self.queries.T).products(self.sample)
+        squares = np.multiply(products.T, -2, order="C")
+        squares += lengths * lengths
+        squares.sort()
+        self.radii, figures = np.empty(len(squares)), np.empty(4)
+        _estimate(self.queries, squares, lengths, self.rows, k, self.radii, figures)
+        self.contrast, self.share_near, balance, candidates = figures.tolist()
+        self.balance, self.byte_candidates = (0.0, 0.0) if exact else (balance, candidates)
 
     def share_reached(self, rotation: Rotation | None) -> float:
         """The share of the sample, split into leaves, whose boxes a query reaches."""
@@ -110,7 +92,79 @@ def block_nanoseconds(leaf_kind: str, width: int) -> float:
     return per_column * width + fixed
 
 
+@kernel
+def _estimate(
+    queries: Matrix, squares: Matrix, lengths: Matrix, rows: int, k: int, radii: Floats, figures: Floats
+) -> None:
+    """Fill in `radii`, and as `figures` the contrast, the share near, the balance and the byte candidates.
+
+    `lengths` are those of the sampled rows. For each query, `squares` holds its squared distances from them,
+    ascending, less its own squared length. They are turned into the distances.
+    """
+    count, size = squares.shape
+    rounding = _finish_distances(queries, squares)
+    dimension = _local_dimension(squares)
+    rank = k * size / rows  # in the sample, of the k-th nearest among all rows
+    contrast = near = 0.0
+    for query in range(count):
+        radii[query] = squares[query, min(math.ceil(rank), size - 1)] * min(rank / 2, 1.0) ** (1 / dimension)
+        contrast += radii[query] / squares[query, size // 2]
+        near += _count_within(squares, query, 1.1 * radii[query])
+
+    mean_length, mean_radius = _mean(lengths), _mean(radii)
+    balance, widening = 0.0, 2 * rounding
+    if mean_radius > mean_length and rounding > 0.1:
+        balance = min(max(rounding / max(mean_length, 1.0), 0.01), 0.05)
+        widening *= mean_length / mean_radius
+    candidates = 0.0
+    for query in range(count):
+        widened = radii[query] + widening
+        counted = (_count_within(squares, query, widened) + 1) * rows / size
+        candidates += min(counted, k * math.exp(min(dimension * math.log(widened / radii[query]), 30.0)))
+    figures[0], figures[1] = contrast / count, near / (count * size)
+    figures[2], figures[3] = balance, candidates / count
+
+
+@step
+def _finish_distances(queries: Matrix, squares: Matrix) -> float:
+    """Add each query's squared length and take the roots. Returns how far rounding moves a typical query."""
+    (count, width), size = queries.shape, squares.shape[1]
+    remainders = splat(np.float32(0), 8)
+    for query in range(count):
+        own = splat(np.float32(0), 8)
+        for column in range(0, width, 8):
+            cells = load_first(pointers(queries), query * width + column, width - column, 8)
+            remainder = cells - rounded(cells)
+            own, remainders = own + cells * cells, remainders + remainder * remainder
+        squared_length = summed(own)
+        for at in range(size):
+            squares[query, at] = math.sqrt(max(squares[query, at] + squared_length, np.float32(1e-3)))
+    return math.sqrt(summed(remainders) / count)
+
+
+@step
 def _local_dimension(distances: Matrix) -> float:
     """The power of the distance by which the number of rows within it grows (Levina and Bickel, 2004)."""
-    nearest = distances[:, 1 : _FITTED_NEIGHBOURS + 2]  # the first may be the query itself
-    return 1 / max(float(np.log(nearest[:, -1:] / nearest[:, :-1]).mean()), 1e-3)
+    logarithms = 0.0
+    for query in range(len(distances)):
+        for nearer in range(1, _FITTED_NEIGHBOURS + 1):  # the first may be the query itself
+            logarithms += math.log(distances[query, _FITTED_NEIGHBOURS + 1] / distances[query, nearer])
+    return 1 / max(logarithms / (len(distances) * _FITTED_NEIGHBOURS), 1e-3)
+
+
+@step
+def _count_within(distances: Matrix, query: int, radius: float) -> int:
+    """How many of a query's distances are at most `radius`."""
+    count = 0
+    for at in range(distances.shape[1]):
+        count += distances[query, at] <= radius
+    return count
+
+
+@step
+def _mean(values: Matrix) -> float:
+    """The mean of a vector."""
+    total = 0.0
+    for value in values:
+        total += value
+    return total / len(values)

@@ -78,18 +78,19 @@ def make_plan(
     scales = metric.column_scales(width)
     unit = largest_unit(metric, width, extent(metric, vectors, n_jobs))
     lossless = vectors.itemsize <= 4 and metric.w is None
-    sample = widened(vectors.take(scattered(len(vectors), _FIRST_SAMPLE), axis=0))
-    centre = np.sort(sample[::4], axis=0)[len(sample) // 8].astype(np.float64)  # a rough median
+    has_a_choice, centre = _has_a_choice(metric.p, vectors, method), np.zeros(width)
+    if has_a_choice or not lossless:
+        sample = widened(vectors.take(scattered(len(vectors), _FIRST_SAMPLE), axis=0))
+        centre = np.sort(sample[::4], axis=0)[len(sample) // 8].astype(np.float64)  # a rough median
 
     form, balance, whole = _PLAIN, 0.0, NO_NUMBERS
-    if _has_a_choice(metric.p, vectors, method):
+    if has_a_choice:
         kind = byte_kind(metric.p)
         whole = _exact_range(metric, vectors, sample, queries, kind, method, n_jobs)
-        if whole == BITS:
-            blocks = len(vectors) / BLOCK
-            form = _Form(blocks * block_nanoseconds("bits", width), "bits", _LARGEST_LEAF, flat=True)
         asked = max(len(queries), len(vectors) // 16)  # an index that is asked little will be asked again
-        if whole != BITS or form.nanoseconds * asked > _WORTH_ESTIMATING * (width + 300):
+        if method == "auto" and (evident := _evident_form(vectors, whole, kind, asked)):
+            form = evident
+        else:
             likely = metric.as_queries(sample)  # which the grid has to hold too
             points = sample if likely is sample else np.vstack([sample, likely[::8]])
             grid = byte_grid(points, centre, scales, unit, kind)
@@ -127,6 +128,18 @@ def make_plan(
     )
 
 
+def _evident_form(vectors: Matrix, whole: WholeRange, kind: str, asked: int) -> _Form | None:
+    """Leaves that screen with no error, if there are such, and the job is too small to repay an estimate."""
+    if whole == NO_NUMBERS:
+        return None
+    count, width = vectors.shape
+    kind, small_job = ("bits", _WORTH_ESTIMATING * (width + 300)) if whole == BITS else (kind, _SMALL_JOB)
+    screening = count / BLOCK * block_nanoseconds(kind, width)
+    return (
+        _Form(screening, kind, _LARGEST_LEAF, flat=whole == BITS) if screening * asked <= small_job else None
+    )
+
+
 def _has_a_choice(p: float, vectors: Matrix, method: str) -> bool:
     """Whether any form but the plain one is possible, and either asked for or worth estimating."""
     count, width = vectors.shape
@@ -154,7 +167,7 @@ def _exact_range(
     n_jobs: int | None,
 ) -> WholeRange:
     """A range of whole numbers that holds the rows and fits bits or `kind` of bytes; or `NO_NUMBERS`."""
-    if metric.w is not None or metric.largest > 255:
+    if metric.w is not None or metric.largest > 255 or metric.largest % 1:
         return NO_NUMBERS
     could_be_bits = method == "auto" and metric.largest <= 1 and BITS.holds_sample(sample)
     if could_be_bits and BITS.holds(queries, n_jobs) and BITS.holds(vectors, n_jobs):

@@ -1,10 +1,12 @@
 """Forests and networks against plain loops, in every batch size, with and without kernels."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin.space.interactions import forest
+from nearkin.space.interactions import forest, network
 from nearkin.space.interactions.forest import LEAF_UNIT, Forest, Trees
 from nearkin.space.interactions.network import WEIGHT_UNIT, Layer, Network
 from nearkin.space.interactions.scorer import STEPS_A_DEVIATION, Shape
@@ -70,19 +72,38 @@ def test_a_tree_that_loops_or_points_outside_is_refused(name, value):
         Forest.from_state(StateReader(state), model.shape)
 
 
-def test_a_network_follows_its_formula_and_gives_the_same_bits_in_any_batch():
-    rng = np.random.default_rng(0)
-
+def random_network(rng, sizes, largest):
     def weights(*shape):
-        return rng.integers(-1000, 1000, (MEMBERS, *shape)).astype(np.int16)
+        return rng.integers(-largest, largest, (MEMBERS, *shape)).astype(np.int16)
 
-    network = Network([Layer(weights(a, b), weights(1, b)) for a, b in [(INPUTS, 16), (16, 16), (16, 2)]])
+    return Network([Layer(weights(a, b), weights(1, b)) for a, b in pairwise(sizes)])
+
+
+@pytest.mark.parametrize("kernels", [False, True])
+def test_a_network_follows_its_formula_and_gives_the_same_bits_in_any_batch(kernels, monkeypatch):
+    monkeypatch.setattr(network, "kernels_would_pay", lambda _: kernels)
+    rng = np.random.default_rng(0)
+    model = random_network(rng, [INPUTS, 16, 16, 2], 1000)
     levels = rng.integers(-12_000, 12_000, (300, INPUTS)).astype(np.int16)
     values = (levels / STEPS_A_DEVIATION).clip(-4, 4)
-    for layer in network.layers:
+    for layer in model.layers:
         sums = (values @ layer.weights + layer.biases) * WEIGHT_UNIT
         values = np.select([sums < 0, sums < 1], [0, sums**2 / 2], sums - 0.5)
     everyone = slice(0, MEMBERS)
-    totals = network.totals(levels, everyone)
+    totals = model.totals(levels, everyone)
     assert_allclose(totals, sums.sum(axis=0), atol=0.005)
-    assert_array_equal(np.vstack([network.totals(row[None], everyone) for row in levels]), totals)
+    assert_array_equal(np.vstack([model.totals(row[None], everyone) for row in levels]), totals)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (13, 64, 64, 3), (300, 7, 256, 33), (5, 255, 2, 256)])
+@pytest.mark.parametrize("rows", [4, 16, 133])
+def test_a_network_of_any_shape_gives_the_same_bits_by_kernel_as_by_numpy(sizes, rows, monkeypatch):
+    rng = np.random.default_rng(rows)
+    model = random_network(rng, sizes, 8000)
+    levels = rng.integers(-32767, 32767, (rows, sizes[0])).astype(np.int16)
+    for members in (slice(0, 3), slice(1, 2)):
+        monkeypatch.setattr(network, "kernels_would_pay", lambda _: False)
+        expected = model.totals(levels, members)
+        monkeypatch.setattr(network, "kernels_would_pay", lambda _: True)
+        assert expected.shape == (rows, sizes[-1])
+        assert_array_equal(model.totals(levels, members), expected)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import BLOCK_CELLS, Floats
 from nearkin.search.compiler import KernelsUnavailable, kernel, kernels_would_pay, step
-from nearkin.search.compiler.simd import on_stack, pointers
-from nearkin.space.interactions.scorer import Levels, Scorer, Shape, read_array
+from nearkin.search.compiler.simd import Vector, choose, load, on_stack, pointers, splat, store
+from nearkin.space.interactions.scorer import Levels, Scorer, Shape, as_columns, read_array
 from nearkin.state import State, StateReader, narrowed
 from nearkin.threads import spans
 
@@ -19,7 +19,8 @@ LEAF_UNIT = 2.0**-16
 
 _MOST_SPLITS = 255
 _NUMPY_SECONDS_A_TREE = 6e-8  # for each row
-_LANES = 256  # rows that go through a tree together
+_LANES = 64
+_ROWS_TOGETHER = 4 * _LANES  # that go through a tree
 _FEWEST_FOR_LANES = 12
 
 
@@ -53,7 +54,7 @@ class Forest(Scorer):
         if kernels_would_pay(len(levels) * (last - first) * _NUMPY_SECONDS_A_TREE):
             sums = np.zeros((self.shape.outputs, len(levels)), np.int64)
             with suppress(KernelsUnavailable):
-                _add_leaves(self.trees, first, last, np.ascontiguousarray(levels.T), sums)
+                _add_leaves(self.trees, first, last, as_columns(levels, _ROWS_TOGETHER), sums)
                 return np.asarray(sums.T * LEAF_UNIT, np.float64)
         trees = Trees._make(array[first:last] for array in self.trees)
         totals = np.empty((len(levels), self.shape.outputs))
@@ -106,14 +107,14 @@ def _leaves_reached(trees: Trees, levels: Levels) -> NDArray[np.int32]:
 def _add_leaves(trees: Trees, first: int, last: int, columns: Levels, sums: NDArray[np.int64]) -> None:
     """Add the leaves of the trees `first:last` to `sums` (outputs x rows). `columns` is inputs x rows."""
     n_outputs, n_rows = sums.shape
-    nodes = on_stack(np.int16, _LANES)
-    for start in range(0, n_rows, _LANES):
-        count = min(_LANES, n_rows - start)
+    nodes = on_stack(np.int16, _ROWS_TOGETHER)
+    for start in range(0, n_rows, _ROWS_TOGETHER):
+        count = min(_ROWS_TOGETHER, n_rows - start)
         for tree in range(first, last):
             if count < _FEWEST_FOR_LANES:
                 _follow_paths(trees, tree, columns, start, count, nodes)
             else:
-                _sweep_splits(trees, tree, columns, start, count, nodes)
+                _sweep_splits(trees, tree, columns, start, nodes)
             leaves, totals = pointers(trees.leaves[tree]), pointers(sums[tree % n_outputs, start:])
             for row in range(count):
                 totals[row] += leaves[nodes[row] - trees.inputs.shape[1]]
@@ -131,15 +132,25 @@ def _follow_paths(trees: Trees, tree: int, columns: Levels, start: int, count: i
 
 
 @step
-def _sweep_splits(trees: Trees, tree: int, columns: Levels, start: int, count: int, nodes: Levels) -> None:
-    """Put each row's leaf in `nodes`, by showing every split to all rows, with vector instructions."""
-    for row in range(count):
-        nodes[row] = 0
+def _sweep_splits(trees: Trees, tree: int, columns: Levels, start: int, nodes: Levels) -> None:
+    """Put each row's leaf in `nodes`, by showing every split to all rows, whose nodes stay in registers."""
+    a = b = c = d = splat(np.int16(0), _LANES)
     for split in range(trees.inputs.shape[1]):
         levels = pointers(columns[trees.inputs[tree, split], start:])
-        here, threshold = np.int16(split), trees.thresholds[tree, split]
-        left, right = trees.left[tree, split], trees.right[tree, split]
-        for row in range(count):
-            node = nodes[row]
-            child = left if levels[row] <= threshold else right
-            nodes[row] = child if node == here else node
+        rule = split, trees.thresholds[tree, split], trees.left[tree, split], trees.right[tree, split]
+        a = _moved_on(a, load(levels, 0, _LANES), rule)
+        b = _moved_on(b, load(levels, _LANES, _LANES), rule)
+        c = _moved_on(c, load(levels, 2 * _LANES, _LANES), rule)
+        d = _moved_on(d, load(levels, 3 * _LANES, _LANES), rule)
+    store(nodes, 0, a)
+    store(nodes, _LANES, b)
+    store(nodes, 2 * _LANES, c)
+    store(nodes, 3 * _LANES, d)
+
+
+@step
+def _moved_on(nodes: Vector, levels: Vector, rule: tuple[int, int, int, int]) -> Vector:
+    """The rows' nodes, once those that are at a split have gone on to one of its children."""
+    split, threshold, left, right = rule
+    children = choose(splat(left, _LANES), right, levels <= threshold)
+    return choose(children, nodes, nodes == split)

@@ -41,6 +41,14 @@ class Scorer(ABC):
     def from_state(cls, state: StateReader, shape: Shape) -> Self: ...
 
 
+def as_columns(levels: Levels, multiple: int) -> Levels:
+    """Inputs x rows, with rows of zeros added to make a `multiple`. Kernels give each row a vector's lane."""
+    n_rows, n_inputs = levels.shape
+    columns = np.zeros((n_inputs, n_rows + -n_rows % multiple), np.int16)
+    columns[:, :n_rows] = levels.T
+    return columns
+
+
 def read_array(state: StateReader, name: str, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """An array of integers that was saved flat, and whose values must fit `dtype`."""
     limits = np.iinfo(dtype)

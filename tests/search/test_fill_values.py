@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from nearkin import Index
-from nearkin.search.engines import choice, scan
+from nearkin.search.engines import choice, islands, scan
 from nearkin.search.engines.slabs import Slabs
 from tests.search import oracle
-from tests.search.checks import assert_every_search_agrees, assert_same
+from tests.search.checks import assert_every_search_agrees, assert_same, pairs_of
 
 
 @pytest.fixture(autouse=True)
@@ -84,8 +84,6 @@ def test_a_common_fill_value_sends_no_query_to_the_scan(fill, monkeypatch):
 
 def test_a_neighbour_across_the_end_of_a_slab_is_found(monkeypatch):
     """The cuts fall among the rows, so only the reach keeps a query from trusting its own island."""
-    from nearkin.search.engines import islands
-
     X = np.random.default_rng(2).normal(size=(3000, 2)) * 3
     monkeypatch.setattr(islands, "slabs_for", lambda *_: Slabs(np.zeros(2), np.ones(2), 1.0))
     index, distances = Index(X), oracle.distance_matrix(X, X[:300])
@@ -95,6 +93,85 @@ def test_a_neighbour_across_the_end_of_a_slab_is_found(monkeypatch):
     index.query(central, 5)  # so that the middle island has a tree
     for query in central[:, None]:
         assert_same(index.query(query, 5), oracle.nearest(oracle.distance_matrix(X, query), 5))
+
+
+def cut_at(monkeypatch, centre, middle):
+    slabs = Slabs(np.array([centre]), np.ones(1), middle)
+    monkeypatch.setattr(islands, "slabs_for", lambda *_: slabs)
+
+
+def assert_exact_in_a_batch_and_alone(X, query):
+    """With enough rows around the centre for the middle island to have a tree, and answer single queries."""
+    index, Q = Index(X[:, None]), np.array([[query]])
+    index.query(X[:, None], 1)
+    assert engines_of(index).islands._islands[0].engines.tree is not None
+    distances = oracle.distance_matrix(X[:, None], Q)
+    assert_same(index.query(Q, 1), oracle.nearest(distances, 1))
+    assert pairs_of(index.neighbours(Q, k=1)) == oracle.with_ties(distances, 1)
+    assert pairs_of(index.neighbours(Q.repeat(2, axis=0), k=1))[:1] == oracle.with_ties(distances, 1)
+
+
+def test_a_tie_across_the_end_of_a_slab_is_found(monkeypatch):
+    cut_at(monkeypatch, centre=0.0, middle=1.0)
+    assert_exact_in_a_batch_and_alone(np.r_[0.5 + 1e-10, 1, np.linspace(-0.5, 0, 2000)], query=0.75)
+
+
+def test_a_row_that_rounding_puts_across_the_end_of_a_slab_is_found(monkeypatch):
+    cut_at(monkeypatch, centre=-1.0, middle=1.0)  # so that cells near the end are finer than their offsets
+    assert_exact_in_a_batch_and_alone(np.r_[-2e-16, -5e-17, np.linspace(-1.5, -1, 2000)], query=-1.2e-16)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_reach_holds_where_cells_are_nearly_as_coarse_as_slabs(side):
+    centre = 1.5 * 2.0**52  # whole numbers are all there is
+    cells = centre + side * np.arange(8.0)[:, None]
+    for middle in np.arange(0.6, 4, 0.1):
+        reaches = np.empty(len(cells))
+        keys = Slabs(np.array([centre]), np.ones(1), middle).locate(cells, 1, reaches)
+        assert (np.abs(cells - cells.T) >= reaches[:, None])[keys[:, None] != keys].all()
+
+
+def test_many_small_islands_are_searched_together():
+    rng = np.random.default_rng(4)
+    table = rng.normal(size=(3200, 40))
+    table[rng.random(table.shape) < 0.006] = 1e36
+    X, Q = table[:3000], table[3000:]
+    index, distances = Index(X), oracle.distance_matrix(X, Q)
+    assert_every_search_agrees(index, Q, distances, 4)
+    assert_every_search_agrees(index, Q, distances, 4, where=rng.random(len(X)) < 0.3)
+    assert list(engines_of(index).islands._islands) == [0]
+
+
+def far_queries(fill, dtype, rows_filled):
+    """Rows with ties in every column, and queries with fill values in one or two columns, or none."""
+    rng = np.random.default_rng(5)
+    X, Q = rng.normal(size=(3000, 4)).round(1), rng.normal(size=(40, 4))
+    Q[::2, 0], Q[::5, 2], Q[7, 3] = fill, -fill, fill
+    if rows_filled:
+        X[[2500, 2900], 0], X[2900, 1], X[1700, 2] = fill, fill, -fill
+    return X.astype(dtype), Q.astype(dtype)
+
+
+@pytest.mark.parametrize("rows_filled", [False, True])
+@pytest.mark.parametrize("fill", [-999, 1e9, -1e17, 1e36])
+@pytest.mark.parametrize(("dtype", "p", "w"), [("f8", 2, None), ("f4", 1, None), ("f8", 2, [3, 1, 0, 0.5])])
+def test_fill_values_that_few_rows_or_none_share(fill, dtype, p, w, rows_filled):
+    X, Q = far_queries(fill, dtype, rows_filled)
+    index, distances = Index(X, "minkowski", p=p, w=w), oracle.distance_matrix(X, Q, p, w)
+    assert_same(index.query(Q, 4), oracle.nearest(distances, 4))
+    assert_every_search_agrees(index, Q[:16], distances[:16], 4, where=np.arange(len(X)) % 3 > 0)
+
+
+@pytest.mark.parametrize("rows_filled", [False, True])
+@pytest.mark.parametrize(("fill", "p"), [(-1e9, 2), (1e36, 2), (1e36, 1), (1e36, np.inf)])
+def test_far_queries_are_measured_against_few_rows(fill, p, rows_filled, monkeypatch):
+    X, Q = far_queries(fill, "f8", rows_filled)
+    Q, scanned, search = Q[::2], [], scan.Scan.search
+    monkeypatch.setattr(
+        scan.Scan, "search", lambda self, *rest: scanned.append(len(self.rows)) or search(self, *rest)
+    )
+    assert_same(Index(X, "minkowski", p=p).query(Q, 4), oracle.nearest(oracle.distance_matrix(X, Q, p), 4))
+    assert 0 < max(scanned) < 100
 
 
 @pytest.mark.parametrize("shape", ["normal", "heavy tails", "categories"])

@@ -1,11 +1,12 @@
 """`Engine`: what the index asks of a way to find neighbours."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from nearkin.arrays import Floats, Ints
-from nearkin.search.neighbours import Consumer, Request
+from nearkin.search.neighbours import Consumer, Request, Tally
 
 
 class Engine(Protocol):
@@ -31,19 +32,26 @@ def query_numbers(block: Ints | slice) -> Ints:
 
 
 def search_some(
-    engine: Engine,
+    search: Callable[[Any, Request, Consumer, int | None], object],
     chosen: list[int] | Ints,
     queries: Any,
     request: Request,
     consume: Consumer,
     n_jobs: int | None,
 ) -> None:
-    """Have an engine that leaves none unanswered search for the `chosen` queries, under their own numbers."""
-    numbers = np.asarray(chosen)
-    if request.radii is not None:
-        request = request._replace(radii=request.radii[numbers])
+    """Call a `search` that leaves none unanswered for the `chosen` queries, under their own numbers."""
+    numbers, tally = np.asarray(chosen), request.tally
+    own_tally = None if tally is None else Tally(np.zeros(len(numbers), np.intp), tally.counts)
+    radii = None if request.radii is None else request.radii[numbers]
 
     def renumber(block: Ints | slice, starts: Ints, found: Ints, distances: Floats) -> None:
         consume(numbers[block], starts, found, distances)
 
-    engine.search(queries[numbers], request, renumber, n_jobs)
+    search(
+        queries[numbers],
+        request._replace(radii=radii, tally=own_tally, later_rows_only=False),
+        renumber,
+        n_jobs,
+    )
+    if tally is not None and own_tally is not None:
+        tally.counted[numbers] = own_tally.counted

@@ -1,17 +1,21 @@
 """Cutting space at the huge gaps that fill values, such as -9999 or 1e36, leave in a table."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearkin.arrays import Floats, Ints, Matrix, jobs_for, row_blocks, widened
+from nearkin.arrays import Bools, Floats, Ints, Matrix, jobs_for, row_blocks, widened
 from nearkin.hashing import scattered, splitmix64
 from nearkin.threads import run_all
+
+Keys: TypeAlias = NDArray[np.int32]
 
 _SAMPLED_ROWS = 128
 _GAPS_IN_A_COLUMN = 4  # so many of its longest steps are left out of its spread
 _MOST_ISLANDS_SAMPLED = 48  # with more, each is too small to repay engines of its own
 _FARTHEST = 1e300
+_OFFSET_ROUNDING = 1e-12  # relative; more than that of a query's offset and a row's together
 
 # In units of the spread of the ordinary cells:
 _COARSE_FOR_BYTES = 100  # a gap that takes up nearly all the codes of a byte
@@ -35,41 +39,59 @@ class Slabs(NamedTuple):
     scales: Floats
     middle: float
 
-    def locate(self, points: Matrix, n_jobs: int | None) -> tuple[Ints, Floats]:
-        """A key to each point's island, which is 0 for the middle one, and the point's reach.
+    def locate(self, points: Matrix, n_jobs: int | None, reaches: Floats | None = None) -> Keys:
+        """A key to each point's island, which is 0 for the middle one. Any `reaches` are filled in.
 
         Two islands may by chance have one key. They are then searched as one, which loses nothing.
         """
-        keys, reaches = np.zeros(len(points), np.intp), np.full(len(points), self.middle / 2)
+        width, keys = points.shape[1], np.zeros(len(points), np.int32)
         with np.errstate(divide="ignore", over="ignore"):
             # A cell between these is within half of the middle, however they were rounded.
-            low = np.nextafter(self.centre - self.middle / 2.01 / self.scales, self.centre)
-            high = np.nextafter(self.centre + self.middle / 2.01 / self.scales, self.centre)
+            low = np.nextafter(self.centre - self.middle / 2 / self.scales, self.centre)
+            high = np.nextafter(self.centre + self.middle / 2 / self.scales, self.centre)
         blocks = row_blocks(points)
         lows, highs = (np.tile(ends, blocks[0].stop) for ends in (low, high))  # quicker than broadcasting
 
         def locate_block(block: slice) -> None:
             cells = points[block].reshape(-1)
             outer = np.flatnonzero((cells < lows[: len(cells)]) | (cells > highs[: len(cells)]))
-            rows, columns = np.divmod(outer, points.shape[1])
-            slabs, gaps = self._slabs_of(cells[outer], columns)
-            hashes = splitmix64((slabs * points.shape[1] + columns).view(np.uint64)).view(np.intp)
-            np.add.at(keys[block], rows, hashes * (slabs != 0))
-            np.minimum.at(reaches[block], rows, gaps)
+            rows = outer // width
+            columns = outer - rows * width
+            offsets = self._offsets(cells.take(outer), columns)
+            numbers = np.maximum(np.frexp(offsets)[1], 0)  # of the slabs, outwards from the middle
+            slabs = (2 * numbers + (offsets < 0)) * width + columns
+            hashes = splitmix64(slabs.astype(np.uint64)).astype(np.int32)
+            np.add.at(keys[block], rows, hashes * (numbers > 0))
+            if reaches is not None:
+                reaches[block] = self.middle / 2
+                np.minimum.at(reaches[block], rows, self._gaps(np.abs(offsets), numbers))
 
         run_all(locate_block, blocks, jobs_for(points, n_jobs))
-        return keys, reaches
+        return keys
 
-    def _slabs_of(self, cells: Matrix, columns: Ints) -> tuple[Ints, Floats]:
-        """Each cell's slab, numbered outwards from 0 with a sign, and the gap to the nearer end."""
+    def reach_in_middle(self, point: Matrix) -> float:
+        """One-row shortcut: the reach of a point on the middle island. For any other it is not above 0."""
+        with np.errstate(all="ignore"):
+            farthest: float = max((np.abs(point - self.centre) * self.scales).tolist())
+        return self.middle * (1 - _OFFSET_ROUNDING) - farthest
+
+    def beyond_middle(self, points: Matrix) -> Bools:
+        """Which cells are outside the middle slab, give or take rounding."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(np.abs(points - self.centre) * self.scales > self.middle)
+
+    def _offsets(self, cells: Matrix, columns: Ints) -> Floats:
+        """The cells' offsets, in units of `middle`."""
         with np.errstate(over="ignore"):
-            offsets = (cells - self.centre[columns]) * self.scales[columns] / self.middle
-        sizes = np.minimum(np.abs(offsets), _FARTHEST)
-        numbers = np.maximum(np.frexp(sizes)[1], 0)
+            offsets = (cells - self.centre.take(columns)) * self.scales.take(columns) / self.middle
+        return np.asarray(np.clip(offsets, -_FARTHEST, _FARTHEST))
+
+    def _gaps(self, sizes: Floats, numbers: Ints) -> Floats:
+        """From offsets of these sizes to the nearer end of their slabs, but no more than `middle`."""
         ends = np.ldexp(1.0, numbers)
         gaps = np.where(numbers > 0, np.minimum(ends - sizes, sizes - ends / 2), ends - sizes)
-        gaps -= ends * 1e-12  # for the rounding of this offset, and of any other
-        return np.where(offsets < 0, -numbers, numbers).astype(np.intp), np.minimum(gaps, 1) * self.middle
+        gaps -= ends * _OFFSET_ROUNDING
+        return np.asarray(np.minimum(gaps, 1) * self.middle)
 
 
 def slabs_for(vectors: Matrix, scales: Floats, largest: float) -> Slabs | None:
@@ -96,4 +118,4 @@ def slabs_for(vectors: Matrix, scales: Floats, largest: float) -> Slabs | None:
     # A third of the least gap puts the cells beyond it midway between two ends.
     middle = min(float(gaps.min(initial=np.inf)) / 3, _WIDEST_MIDDLE * spread)
     slabs = Slabs(columns[:, len(sample) // 2].astype(np.float64), scales, middle)
-    return slabs if len(set(slabs.locate(sample, 1)[0].tolist())) <= _MOST_ISLANDS_SAMPLED else None
+    return slabs if len(set(slabs.locate(sample, 1).tolist())) <= _MOST_ISLANDS_SAMPLED else None

@@ -61,7 +61,7 @@ class Approximate:
             exact.search(queries, request, consume, n_jobs)
             goal.report(1.0)
         elif unanswered:
-            search_some(exact, unanswered, queries, request, consume, n_jobs)
+            search_some(exact.search, unanswered, queries, request, consume, n_jobs)
 
     def _search_cells(
         self,

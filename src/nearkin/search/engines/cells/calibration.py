@@ -91,7 +91,7 @@ def _true_neighbours(
         put_rows(distances, block, found_distances)
 
     if unanswered := cells.search(sample, request, cells.exhaustive_rule(request), store, n_jobs):
-        search_some(exact, unanswered, sample, request, store, n_jobs)
+        search_some(exact.search, unanswered, sample, request, store, n_jobs)
     return neighbours, distances
 
 

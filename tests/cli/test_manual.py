@@ -167,7 +167,8 @@ def test_train_and_score_another_file(run, monkeypatch):
 def test_predict_everything(run, fish):
     assert "Wrote 159 rows" in run().stderr
     scored = pl.read_csv(gzip.decompress(Path("scored.csv.gz").read_bytes()))
-    expected = nearkin.load("fish.nearkin").predict_table(fish, coverage=0.9)
+    with pytest.warns(UserWarning, match='flatter the model|Every set holds "Whitefish"'):
+        expected = nearkin.load("fish.nearkin").predict_table(fish, coverage=0.9)
     assert scored.columns == [*fish.columns[:7], *expected.columns]
     assert scored["prediction", "unusual"].equals(expected["prediction", "unusual"])
 

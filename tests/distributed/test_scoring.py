@@ -30,6 +30,7 @@ def partitioned(table):
 
 
 @pytest.mark.usefixtures("client")
+@pytest.mark.filterwarnings('ignore:Every set holds "Whitefish"')  # of which there are only six
 def test_every_kind_of_prediction_equals_that_on_one_machine(model):
     frame, regressor = partitioned(FISH), TableRegressor(3, plain=True).fit(FISH, "Height")
     for method in (
@@ -45,7 +46,8 @@ def test_every_kind_of_prediction_equals_that_on_one_machine(model):
         assert found.index.equals(FISH.index)
         assert lazy.npartitions == frame.npartitions
     found = model.predict_table(frame, coverage=0.8).compute()
-    assert pl.from_pandas(found).equals(model.predict_table(FISH, coverage=0.8))
+    with pytest.warns(UserWarning, match="flatter the model"):
+        assert pl.from_pandas(found).equals(model.predict_table(FISH, coverage=0.8))
     quantiles = regressor.predict_quantiles(frame, quantiles=[0.1, 0.9]).compute()
     assert list(quantiles) == ["prediction_q0.1", "prediction_q0.9"]
     assert_array_equal(quantiles, regressor.predict_quantiles(FISH, [0.1, 0.9]))
@@ -53,8 +55,11 @@ def test_every_kind_of_prediction_equals_that_on_one_machine(model):
 
 @pytest.mark.usefixtures("client")
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")  # older Dask's, at this very use
 def test_any_scheduler_computes_while_a_client_is_open(model, scheduler):
-    assert_array_equal(model.predict(partitioned(FISH)).compute(scheduler=scheduler), model.predict(FISH))
+    with pytest.warns(UserWarning, match="drift"):  # the fish are sorted, so no partition is like the whole
+        found = model.predict(partitioned(FISH)).compute(scheduler=scheduler)
+    assert_array_equal(found, model.predict(FISH))
 
 
 class Witness:

@@ -40,6 +40,7 @@ X, y = make_classification(300, 6, n_informative=4, n_classes=3, random_state=0)
 
 
 @parametrize_with_checks([drop_in() for drop_in in DROP_INS])
+@pytest.mark.filterwarnings("ignore:n_neighbors .* is greater")  # as scikit-learn's own outlier factor says
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -24,6 +24,7 @@ def plain_shares(X, query, k):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.filterwarnings("ignore:Column 'x.' has drifted")  # the queries lie between the rows on purpose
 def test_plain_votes_with_weights_priors_and_costs(seed):
     rng = np.random.default_rng(seed)
     n, k = rng.choice([30, 400]), int(rng.integers(1, 20))

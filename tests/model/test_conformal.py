@@ -95,7 +95,8 @@ def test_a_target_that_is_never_positive_gets_the_mirror_image(insurer):
 def test_an_error_that_later_rows_shared_may_change_its_sign():
     rng = np.random.default_rng(0)
     table = {"day": np.arange(300.0), "y": 100 + np.arange(300) + rng.normal(size=300)}
-    model = TableRegressor(5, plain=True, time_column="day").fit(table, "y")
+    with pytest.warns(UserWarning, match="given away by 'day'"):
+        model = TableRegressor(5, plain=True, time_column="day").fit(table, "y")
     mean_error = model.validate().errors.mean()
     low, high = model.predict_interval({"day": 301})[0] - model.predict({"day": 301})[0]
     assert low < -mean_error < 0 < mean_error < high

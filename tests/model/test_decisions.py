@@ -64,6 +64,7 @@ def test_the_positive_class_is_predicted_from_the_cutoff_up(model, new, positive
         ([False, True], 30, 0.2, "true"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The target is given away by 'x'")
 def test_which_class_is_positive_unless_named(labels, n_first, cutoff, expected):
     y = np.repeat(labels, [n_first, 100 - n_first])
     model = TableClassifier(3, plain=True, cutoff=cutoff).fit({"x": np.linspace(0, 1, 100)}, y)

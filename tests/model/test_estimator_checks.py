@@ -10,6 +10,7 @@ from tests.model.tables import customers, split
 
 EXCEPTIONS = {
     "check_sample_weight_equivalence_on_dense_data": "A weighted row is one of the k; copies are several.",
+    "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6.0 runs it on dense-only classes.",
 }
 
 

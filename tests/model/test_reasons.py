@@ -42,7 +42,8 @@ def test_the_effects_of_a_sum_are_its_terms():
 @pytest.mark.parametrize("width", [12, 40])
 def test_the_deciding_column_comes_first_though_the_neighbours_agree_on_it(width):
     table = columns(300, width).with_columns(flag=pl.Series(["on", "off", "off"] * 100))
-    model = TableClassifier().fit(table, table["flag"] == "on")
+    with pytest.warns(UserWarning, match="given away by 'flag'"):
+        model = TableClassifier().fit(table, table["flag"] == "on")
     why = model.explain(columns(1, width, seed=1).with_columns(flag=pl.lit("on")))[0]
     assert why.column_shares["flag"] < 0.01
     assert why.reasons.columns[0] == ("flag", "on", pytest.approx(2 / 3, abs=0.1))

@@ -17,6 +17,9 @@ from nearkin.model.headline import Losses
 from tests.commands import run_nearkin
 from tests.model import shapes
 
+# In some shapes a group has one label, which is what makes it matter.
+may_leak = pytest.mark.filterwarnings("ignore:The target is given away")
+
 
 def made(shape, seed=0):
     return shape(np.random.default_rng(seed))
@@ -59,6 +62,7 @@ NUMBERED = partial(shapes.visits, name="v7", as_number=True, uneven=True, blur=0
         (shapes.birthdays, {}, []),
     ],
 )
+@may_leak
 def test_the_splits_that_are_found_and_their_order(shape, options, expected):
     assert splits(fitted(made(shape), scale="standard", **options)) == [*expected, SHUFFLED]
 
@@ -100,6 +104,7 @@ def test_a_guess_changes_no_prediction_but_calibrates_for_new_groups():
     assert looking.validate().score == pytest.approx(looking.evaluate(strangers).score, rel=0.3)
 
 
+@may_leak
 def test_the_order_of_rows_and_columns_changes_no_score():
     table = made(shapes.dated_visits)
     mixed = table.sample(fraction=1, shuffle=True, seed=1).select(table.columns[::-1])

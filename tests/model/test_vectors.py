@@ -53,9 +53,9 @@ def written(cells, write):
     ids=["list", "tuple", "text", "text of NumPy scalars"],
 )
 def test_every_form_gives_the_same_answers(model, write):
-    cells = with_gaps(clouds(20, seed=1)[0])
-    expected = model.predict_proba({"picture": cells, "x": np.zeros(20)})
-    table = pd.DataFrame({"picture": written(cells, write), "x": 0.0})
+    cells, x = with_gaps(clouds(20, seed=1)[0]), np.linspace(-1.5, 1.5, 20)
+    expected = model.predict_proba({"picture": cells, "x": x})
+    table = pd.DataFrame({"picture": written(cells, write), "x": x})
     assert np.array_equal(model.predict_proba(table), expected)
     assert np.array_equal([model.predict_proba([row])[0] for row in table.to_dict("records")], expected)
 
@@ -111,7 +111,8 @@ def test_names_of_ranges_stay_categories(levels):
 def test_a_wide_vector_of_noise_does_not_drown_a_deciding_number(options):
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=400), rng.normal(size=(400, 384))
-    model = TableClassifier(**options).fit({"x": x[:300], "noise": noise[:300]}, x[:300] > 0)
+    with pytest.warns(UserWarning, match="given away by 'x'"):
+        model = TableClassifier(**options).fit({"x": x[:300], "noise": noise[:300]}, x[:300] > 0)
     assert model.score({"x": x[300:], "noise": noise[300:]}, x[300:] > 0) > 0.92
 
 
@@ -141,7 +142,8 @@ def test_more_classes_than_outputs_are_told_apart():
 def test_a_saved_model_answers_and_reports_alike(model, tmp_path):
     model.save(tmp_path / "m.nearkin")
     loaded, new = nearkin.load(tmp_path / "m.nearkin"), {"picture": clouds(seed=1)[0], "x": np.zeros(90)}
-    assert np.array_equal(loaded.predict_proba(new), model.predict_proba(new))
+    with pytest.warns(UserWarning, match="has drifted"):
+        assert np.array_equal(loaded.predict_proba(new), model.predict_proba(new))
     assert repr(loaded.validate().explain(0)) == repr(model.validate().explain(0))
     loaded.report(tmp_path / "report.html")
     assert "Vector" in (tmp_path / "report.html").read_text("utf-8")

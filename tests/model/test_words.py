@@ -114,7 +114,8 @@ def test_a_small_effect_of_text_is_found_beside_a_large_one_of_a_number():
     table, new = (
         tickets(300, seed).with_columns(y=8 * pl.col("size") + (pl.col("topic") == "bill")) for seed in (0, 1)
     )
-    model = TableRegressor().fit(table.drop("topic"), "y")
+    with pytest.warns(UserWarning, match="given away by 'size'"):
+        model = TableRegressor().fit(table.drop("topic"), "y")
     assert np.median(np.abs(model.predict(new) - new["y"].to_numpy())) < 0.2
 
 
@@ -162,6 +163,7 @@ def test_the_order_of_rows_and_columns_and_the_batch_change_nothing(model):
     assert np.array_equal([model.predict_proba(row)[0] for row in new.to_dicts()], expected)
 
 
+@pytest.mark.filterwarnings("ignore:Column 'remark' (had no gaps|has drifted)")  # these remarks are odd ones
 def test_every_route_gives_the_same_answers(model, saved, tmp_path):
     new = tickets(12, seed=1).with_columns(
         pl.Series("remark", ["NA", None, "", "  LATE\tparcel ", "東京", "?", *["refund, now"] * 6])

@@ -93,7 +93,8 @@ def test_regions_show_what_the_model_predicts(fish_model, ax):
     rows, columns = (np.random.default_rng(0).integers(0, size, 200) for size in pixels.shape[:2])
     weight = left + (columns + 0.5) / pixels.shape[1] * (right - left)
     height = bottom + (rows + 0.5) / pixels.shape[0] * (top - bottom)
-    codes = fish_model.classes_.searchsorted(fish_model.predict({"Weight": weight, "Height": height}))
+    with pytest.warns(UserWarning, match="has drifted"):
+        codes = fish_model.classes_.searchsorted(fish_model.predict({"Weight": weight, "Height": height}))
     assert np.allclose(pixels[rows, columns, :3], [to_rgb(colour(code)) for code in codes])
 
 
@@ -161,7 +162,6 @@ def test_a_legend_gathers_the_smallest_classes_and_the_missing():
     assert np.bincount(groups.codes)[18:].tolist() == [2, 6, 1]
 
 
-@pytest.mark.filterwarnings("error")
 def test_names_are_drawn_as_written(awkward_table, ax):
     plots.plot_scatter(awkward_table, *COLUMNS, TARGET, ax)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == sorted(LABELS)

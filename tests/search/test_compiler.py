@@ -113,7 +113,7 @@ def test_a_kill_while_writing_a_race_and_an_edited_step(project):
 @posix
 def test_a_full_disk_and_a_folder_that_cannot_be_made(project):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); call()"
-    assert project.run(full) == ["11"]
+    assert project.run(full, PYTHONDONTWRITEBYTECODE="1") == ["11"]  # Python would save cut-off bytecode
     assert list(project.cache.iterdir()) == []
     assert project.run("call()", NUMBA_CACHE_DIR=str(project.folder / "factors.py")) == ["11"]
 

@@ -234,7 +234,7 @@ class _TableEstimator(UpdateMixin, TableOptions, BaseEstimator):  # type: ignore
         if len(predictions) >= FEWEST_ROWS:
             _, matches = self._model.matcher.match(predictions.queries)
             if self._model.matcher.are_training_rows(matches):
-                warnings.warn(flattery_notice(matches), stacklevel=2)
+                warnings.warn(flattery_notice(matches), stacklevel=3)
         return predictions.frame()
 
     def save(self, path: str | Path) -> None:

@@ -120,7 +120,7 @@ def test_a_large_index_is_saved_with_a_tree_even_before_any_search(path, no_buil
     Index(rows).save(path)
     no_building()
     loaded = load(path)
-    assert is_shared(tree_of(loaded).built.packed.leaves.cells)
+    assert is_shared(tree_of(loaded).built.packed.leaves.codes)
     assert_same(loaded.query(rows[:2], 3), oracle.nearest(oracle.distance_matrix(rows, rows[:2]), 3))
 
 

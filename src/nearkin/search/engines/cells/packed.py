@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nearkin.arrays import Bools, Ints, Matrix, starts_of
 from nearkin.search.compiler import with_steps
 from nearkin.search.compiler.simd import as_int, load_first, lowest_bit, on_stack, pointers
-from nearkin.search.engines.tree.build import pack_leaves
+from nearkin.search.engines.tree.build import pack_leaves, place_rows
 from nearkin.search.engines.tree.collector import MOST_BLOCKS, Collector
 from nearkin.search.engines.tree.norms import Norm
 from nearkin.search.engines.tree.plan import Plan
@@ -82,10 +82,9 @@ def pack_cells(vectors: Matrix, plan: Plan, homes: Ints, n_cells: int, n_jobs: i
     """Pack each row into its home, in the leaves of `plan`."""
     order = np.argsort(homes.astype(np.min_scalar_type(n_cells)), kind="stable").astype(np.int32)
     starts = starts_of(np.bincount(homes, minlength=n_cells))
-    leaves, rows, lanes, first_blocks = pack_leaves(vectors, plan, order, starts, n_jobs)
-    return PackedCells(
-        plan.norm, plan.scaling, plan.error_bounds, _NoBoxes(), leaves, rows, lanes, first_blocks
-    )
+    placement = place_rows(order, starts)
+    leaves = pack_leaves(vectors, plan, placement, n_jobs)
+    return PackedCells(plan.norm, plan.scaling, plan.error_bounds, _NoBoxes(), leaves, *placement)
 
 
 def as_tree(cells: PackedCells) -> PackedTree:

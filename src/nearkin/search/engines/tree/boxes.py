@@ -9,9 +9,21 @@ from numpy.typing import NDArray
 from nearkin.arrays import Ints, Matrix
 from nearkin.search.compiler import kernel, with_steps
 from nearkin.search.compiler.memory import aligned
-from nearkin.search.compiler.simd import Vector, higher, load, load_first, lower, pointers, splat, store
+from nearkin.search.compiler.simd import (
+    Vector,
+    choose,
+    higher,
+    largest,
+    load,
+    load_first,
+    lower,
+    on_stack,
+    pointers,
+    smallest,
+    splat,
+    store,
+)
 from nearkin.search.engines.tree.norms import Norm
-from nearkin.search.engines.tree.partition import BLOCK
 from nearkin.search.engines.tree.scaling import Scaling
 
 FANOUT = 16
@@ -44,101 +56,109 @@ class Boxes(NamedTuple):
             at += 2 * FANOUT
         return totals
 
-
-def empty_corners(splits: NDArray[Any], width: int) -> NDArray[np.float32]:
-    """Room for the low and the high corner of every node of a tree of splits, in whole vectors."""
-    return np.empty((len(splits), 2, math.ceil(width / 8) * 8), np.float32)
-
-
-@kernel
-def enclose(
-    rows: Matrix,
-    arrays: Scaling,
-    order: NDArray[np.int32],
-    splits: NDArray[Any],
-    leaves: Ints,
-    corners: NDArray[Any],
-) -> None:
-    """Fill in the corners of some leaves. Scaling keeps the order of values, so it can come last."""
-    cells, scaling, padded = pointers(rows), pointers(arrays), corners.shape[2]
-    width, members = scaling.width, pointers(order)
-    for leaf in leaves:
-        first, last = splits[leaf].first, splits[leaf].last
-        for column in range(0, width, 8):
-            count = width - column
-            lows = highs = load_first(cells, members[first] * width + column, count, 8)
-            for at in range(first + 1, last):
-                values = load_first(cells, members[at] * width + column, count, 8)
-                lows, highs = lower(lows, values), higher(highs, values)
-            store(pointers(corners), 2 * leaf * padded + column, scaling.transform_lanes(lows, column))
-            store(pointers(corners), (2 * leaf + 1) * padded + column, scaling.transform_lanes(highs, column))
+    def set_sides(self, entry: int, column: int, low: np.float32, high: np.float32) -> None:
+        """Write one box's sides in one column."""
+        at = (entry // FANOUT * self.width + column) * 2 * FANOUT + entry % FANOUT
+        self.sides[at], self.sides[at + FANOUT] = low, high
 
 
-def gather_boxes(splits: NDArray[Any], corners: NDArray[np.float32], first_blocks: Ints, width: int) -> Boxes:
-    """Gather a tree of splits, whose leaves have their corners, into nodes of many boxes."""
-    lanes = np.empty(len(splits), np.intp)
-    nodes = _close_nodes(splits, corners, lanes)
+def unmeasured_boxes(nodes: int, width: int, depth: int) -> Boxes:
+    """Nodes in which every lane is unused."""
     sides = aligned(nodes * width * 2 * FANOUT, np.float32)
     sides.fill(np.inf)
     targets, sizes = np.zeros((2, nodes * FANOUT), np.int32)
-    boxes = Boxes(width=width, depth=0, sides=sides, targets=targets, sizes=sizes)
-    entries, depths = np.zeros((2, len(splits)), np.intp)
-    _fill_nodes(splits, corners, first_blocks, lanes, entries, depths, boxes)
-    return boxes._replace(depth=int(depths.max()) + 1)
+    return Boxes(width=width, depth=depth, sides=sides, targets=targets, sizes=sizes)
+
+
+def lay_out_boxes(splits: NDArray[Any], leaves: Ints, first_blocks: Ints, width: int) -> tuple[Boxes, Ints]:
+    """Gather a tree of splits into nodes of many boxes, yet to be measured. Also gives each leaf's entry."""
+    lanes, entries, depths, parents = np.zeros((4, len(splits)), np.int32)
+    nodes = _assign_entries(splits, lanes, entries, depths, parents)
+    boxes, of_leaves = unmeasured_boxes(nodes, width, int(depths.max()) + 1), entries[leaves].astype(np.intp)
+    boxes.targets[parents[1:nodes]] = np.arange(1, nodes)
+    boxes.targets[of_leaves], boxes.sizes[of_leaves] = first_blocks[:-1], first_blocks[1:] - first_blocks[:-1]
+    return boxes, of_leaves
 
 
 @kernel
-def _close_nodes(splits: NDArray[Any], all_corners: NDArray[np.float32], all_lanes: Ints) -> int:
-    """From the leaves up: each split's corners, and how many lanes it takes in the node that holds it.
+def _assign_entries(
+    splits: NDArray[Any],
+    lanes: NDArray[np.int32],
+    entries: NDArray[np.int32],
+    depths: NDArray[np.int32],
+    parents: NDArray[np.int32],
+) -> int:
+    """Give each split its first entry, and each node the entry that leads to it. Returns the number of nodes.
 
-    A split takes one lane if it is a leaf or becomes a node of its own. Returns the number of nodes.
+    A split takes one lane of the node that holds it if it is a leaf, or becomes a node of its own.
     """
-    corners, lanes, padded = pointers(all_corners), pointers(all_lanes), all_corners.shape[2]
-    nodes = 1
-    for split in range(len(splits) - 1, -1, -1):
+    for split in range(len(splits) - 1, -1, -1):  # from the leaves up
         left, right = splits[split].child, splits[split].child + 1
         if left == split:  # a leaf
             lanes[split] = 1
             continue
         if lanes[left] + lanes[right] > FANOUT:  # too many for one node, so each side gets its own
-            nodes += (lanes[left] > 1) + (lanes[right] > 1)
             lanes[left] = lanes[right] = 1
         lanes[split] = lanes[left] + lanes[right]
-        own, of_left, of_right = 2 * split * padded, 2 * left * padded, 2 * right * padded
-        for low in range(0, padded, 8):
-            high = low + padded
-            lows = lower(load(corners, of_left + low, 8), load(corners, of_right + low, 8))
-            highs = higher(load(corners, of_left + high, 8), load(corners, of_right + high, 8))
-            store(corners, own + low, lows)
-            store(corners, own + high, highs)
+    nodes = 1
+    for split in range(len(splits)):  # from the root down
+        child, entry, depth = splits[split].child, entries[split], depths[split]
+        if child == split:
+            continue
+        if lanes[split] == 1:
+            parents[nodes] = entry
+            entry, depth, nodes = nodes * FANOUT, depth + 1, nodes + 1
+        entries[child], entries[child + 1] = entry, entry + lanes[child]
+        depths[child] = depths[child + 1] = depth
     return nodes
 
 
 @kernel
-def _fill_nodes(
+def enclose_leaves(
+    rows: Matrix,
+    scaling_arrays: Scaling,
+    order: NDArray[np.int32],
     splits: NDArray[Any],
-    all_corners: NDArray[np.float32],
-    first_blocks: Ints,
-    lanes: Ints,
+    leaves: Ints,
     entries: Ints,
-    depths: Ints,
-    arrays: Boxes,
+    box_arrays: Boxes,
 ) -> None:
-    """From the root down: give each split its first entry, and write the entry of those that take one."""
-    boxes, corners, padded = pointers(arrays), pointers(all_corners), all_corners.shape[2]
-    nodes = 1
-    for split in range(len(splits)):
-        child, entry, depth = splits[split].child, entries[split], depths[split]
-        if lanes[split] == 1:
-            at = entry // FANOUT * boxes.width * 2 * FANOUT + entry % FANOUT
+    """Measure the boxes of some leaves into their entries. Scaling keeps order, so it can come last."""
+    cells, scaling, boxes = pointers(rows), pointers(scaling_arrays), pointers(box_arrays)
+    width, members, corners = scaling.width, pointers(order), on_stack(np.float32, 16)
+    for leaf in range(len(leaves)):
+        first, last = splits[leaves[leaf]].first, splits[leaves[leaf]].last
+        for column in range(0, boxes.width, 8):
+            count = width - column
+            lows = highs = load_first(cells, members[first] * width + column, count, 8)
+            for at in range(first + 1, last):
+                values = load_first(cells, members[at] * width + column, count, 8)
+                lows, highs = lower(lows, values), higher(highs, values)
+            store(corners, 0, scaling.transform_lanes(lows, column))
+            store(corners, 8, scaling.transform_lanes(highs, column))
+            for lane in range(min(boxes.width - column, 8)):
+                boxes.set_sides(entries[leaf], column + lane, corners[lane], corners[8 + lane])
+
+
+@kernel
+def enclose_nodes(arrays: Boxes) -> None:
+    """Measure the box around each node, once the leaves have theirs. A node comes after its parent."""
+    boxes = pointers(arrays)
+    for entry in range(len(arrays.sizes) - 1, -1, -1):
+        node = boxes.targets[entry]
+        if node and not boxes.sizes[entry]:
             for column in range(boxes.width):
-                boxes.sides[at + 2 * column * FANOUT] = corners[2 * split * padded + column]
-                boxes.sides[at + (2 * column + 1) * FANOUT] = corners[(2 * split + 1) * padded + column]
-            if child == split:  # a leaf
-                boxes.targets[entry] = first_blocks[split]
-                boxes.sizes[entry] = (splits[split].last - splits[split].first + BLOCK - 1) // BLOCK
-                continue
-            boxes.targets[entry] = nodes
-            entry, depth, nodes = nodes * FANOUT, depth + 1, nodes + 1
-        entries[child], entries[child + 1] = entry, entry + lanes[child]
-        depths[child] = depths[child + 1] = depth
+                at = (node * boxes.width + column) * 2 * FANOUT
+                lows, highs = load(boxes.sides, at, FANOUT), load(boxes.sides, at + FANOUT, FANOUT)
+                highest = largest(choose(highs, -np.inf, lows < np.inf))  # among the lanes in use
+                boxes.set_sides(entry, column, smallest(lows), highest)
+
+
+def corners_of_leaves(
+    rows: Matrix, scaling: Scaling, order: NDArray[np.int32], splits: NDArray[Any], leaves: Ints, width: int
+) -> NDArray[np.float32]:
+    """The leaves' low corners and then their high ones, in the first `width` columns."""
+    boxes = unmeasured_boxes(math.ceil(len(leaves) / FANOUT), width, 1)
+    enclose_leaves(rows, scaling, order, splits, leaves, np.arange(len(leaves)), boxes)
+    by_side = boxes.sides.reshape(-1, width, 2, FANOUT).transpose(2, 0, 3, 1)
+    return np.ascontiguousarray(by_side).reshape(2, -1, width)[:, : len(leaves)]

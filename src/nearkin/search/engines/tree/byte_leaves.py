@@ -34,6 +34,7 @@ from nearkin.search.compiler.simd import (
     square_root,
     summed,
 )
+from nearkin.search.engines.tree.bfloat16 import leading_bits, load_block
 from nearkin.search.engines.tree.byte_codes import SEGMENT, PairCodes, QuadCodes, Scores
 from nearkin.search.engines.tree.collector import Collector
 from nearkin.search.engines.tree.norms import Norm
@@ -59,8 +60,8 @@ class ByteLeaves(NamedTuple):
     width: int
     balance: float  # 0 for the first bound
     codes: PairCodes | QuadCodes
-    bound_widths: NDArray[np.float32]  # the difference between the bounds that is due to x
-    errors: NDArray[np.float32]  # e(x)
+    bound_widths: NDArray[np.float32]  # how far x parts the two sides of the second bound; or empty
+    errors: NDArray[np.int16]  # e(x), in bfloat16
     rounding: float  # the largest r(x)
 
     def pack(
@@ -75,7 +76,9 @@ class ByteLeaves(NamedTuple):
                 self.codes.put_row(position, segment, code, scratch)
             squares, rounding, error, lowering, uncertainty = self.allowances(sums)
             excess = self.codes.finish_row(position, squares, as_int(summed(sums[0])), lowering, scratch)
-            self.errors[position], self.bound_widths[position] = error, 2 * uncertainty + excess
+            self.errors[position] = leading_bits(error)
+            if self.balance:  # or else nothing is lowered, and there is no excess
+                self.bound_widths[position] = 2 * uncertainty + excess
             scratch.rounding[0] = max(scratch.rounding[0], rounding)
 
     def encode_query(self, group: Any, slot: int, state: Any) -> None:
@@ -151,8 +154,10 @@ class ByteLeaves(NamedTuple):
         totals = convert(
             convert(scores, np.int32) * -self.codes.total_per_score + group.bases[slot], np.float32
         )
-        highest = totals + load(self.bound_widths, block * BLOCK, BLOCK) + group.bound_widths[slot]
-        farthest = square_root(highest) + load(self.errors, block * BLOCK, BLOCK)
+        highest = totals + group.bound_widths[slot]
+        if self.balance:
+            highest = highest + load(self.bound_widths, block * BLOCK, BLOCK)
+        farthest = square_root(highest) + load_block(self.errors, block)
         return totals, farthest * farthest
 
     def least_score(self, group: Any, slot: int, limit: float) -> float:
@@ -175,7 +180,7 @@ def empty_byte_leaves(codes: PairCodes | QuadCodes, rows: int, width: int, balan
         width=width,
         balance=balance,
         codes=codes,
-        bound_widths=np.empty(rows, np.float32),
-        errors=np.empty(rows, np.float32),
+        bound_widths=np.empty(rows if balance else 0, np.float32),
+        errors=np.empty(rows, np.int16),
         rounding=0.0,
     )

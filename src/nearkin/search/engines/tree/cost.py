@@ -8,7 +8,7 @@ from nearkin.arrays import Floats, Matrix
 from nearkin.hashing import scattered
 from nearkin.search.compiler import kernel, step
 from nearkin.search.compiler.simd import load_first, pointers, rounded, splat, summed
-from nearkin.search.engines.tree.boxes import empty_corners, enclose
+from nearkin.search.engines.tree.boxes import corners_of_leaves
 from nearkin.search.engines.tree.cpu import HAS_WIDE_BIT_COUNTS
 from nearkin.search.engines.tree.partition import BLOCK, leaves_of, partition
 from nearkin.search.engines.tree.rotation import Rotation, rotation_onto, scaled_sample
@@ -72,9 +72,8 @@ class CostEstimate:
             basis = rotation.basis.reshape(self.width, -1)[:, : rotation.axes]
             queries = np.einsum("ij,jk->ik", queries, basis)
         splits, order = partition(rows, scaling, BLOCK, 1)
-        leaves, corners = leaves_of(splits), empty_corners(splits, scaling.width)
-        enclose(rows, scaling, order, splits, leaves, corners)
-        lows, highs = corners[leaves, :, : queries.shape[1]].transpose(1, 0, 2)
+        leaves = leaves_of(splits)
+        lows, highs = corners_of_leaves(rows, scaling, order, splits, leaves, queries.shape[1])
         differences = np.minimum(np.maximum(queries[:, None], lows), highs) - queries[:, None]
         reached = np.vecdot(differences, differences) <= self.radii[:, None] ** 2
         leaf_sizes = (splits["last"] - splits["first"])[leaves]

@@ -41,6 +41,7 @@ _CELLS_PER_TASK = 1 << 29  # queries times cells; in smaller tasks, threads most
 _NANOSECONDS_PER_CELL = 0.005  # to screen it for one query
 _SHARED_FROM_NANOSECONDS = 200_000  # waking a thread and passing the GIL to and fro take half of this
 _WIDEST_WITHOUT_RESCREEN = 64
+_HIGH_HALF = int(np.little_endian)  # of a 64-bit integer, as two of 32
 _NO_WORKER = None, None
 _FEW = np.arange(_ORDERED_FROM)
 
@@ -75,7 +76,7 @@ class Tree:
         self._for_any_query: Tree | None = None
         width = vectors.shape[1]
         self._exact_rows = exact_rows_of(metric, vectors, plan.whole)
-        self._packed, self._splits, self._leaf_blocks = built
+        self._packed, self._splits = built
         self._packed_for_float32 = self._packed
         if plan.lossless:
             unrounded = plan.error_bounds._replace(rounding=0.0)
@@ -181,8 +182,10 @@ class Tree:
             search.unanswered.extend(range(some.start, some.stop))
             return
         # Sorting (first block, query) as one integer is several times quicker than a stable argsort.
-        keys = start_leaves[:, 0].astype(np.intp) << 32 | np.arange(len(queries))
-        order = np.sort(keys) & 0xFFFFFFFF
+        order = np.arange(len(queries))
+        order.view(np.int32)[_HIGH_HALF::2] = start_leaves[:, 0]
+        order.sort()
+        order &= 0xFFFFFFFF
         group_size, tasks = self._share_out(len(queries), search.request.k, threads)
 
         def work(task: slice) -> None:
@@ -224,9 +227,7 @@ class Tree:
         start_leaves = np.empty((len(cells), 2), np.int32)
 
         def work(some: slice) -> None:
-            nodes = np.empty(some.stop - some.start, np.intp)
-            find_leaves(self._splits, cells[some], scaling, nodes)
-            start_leaves[some] = self._leaf_blocks.take(nodes, axis=0)
+            find_leaves(self._splits, cells[some], scaling, start_leaves[some])
 
         run_all(work, spans(len(cells), MOST_QUERIES), n_jobs)
         return start_leaves

@@ -29,6 +29,7 @@ from nearkin.search.compiler.simd import (
     store,
     summed,
 )
+from nearkin.search.engines.tree.bfloat16 import leading_bits, load_block
 from nearkin.search.engines.tree.byte_codes import LARGEST_CODE, LOWEST_CODE
 from nearkin.search.engines.tree.byte_leaves import UPWARDS
 from nearkin.search.engines.tree.collector import Collector
@@ -44,7 +45,7 @@ class ManhattanLeaves(NamedTuple):
     width: int
     words: int  # in a row
     codes: NDArray[np.int64]
-    errors: NDArray[np.float32]  # e(x)
+    errors: NDArray[np.int16]  # e(x), in bfloat16
     rounding: float  # the largest r(x)
 
     def pack(
@@ -59,7 +60,7 @@ class ManhattanLeaves(NamedTuple):
                 code, rounding, error = _encode(scaled, rounding, error)
                 store(self.codes, (block * self.words + word) * BLOCK + lane, code)
             scratch.rounding[0] = max(scratch.rounding[0], summed(rounding) * UPWARDS)
-            self.errors[position] = summed(error) * UPWARDS
+            self.errors[position] = leading_bits(summed(error) * UPWARDS)
 
     def encode_query(self, group: Any, slot: int, state: Any) -> None:
         """Code a slot's query, and widen its slacks by how far that moved it."""
@@ -91,7 +92,7 @@ class ManhattanLeaves(NamedTuple):
                 totals = convert(convert(sums, np.int32), np.float32)
                 hits = (totals <= collector.states[slot].leaf_limit) & lanes[block]
                 if hits:
-                    upper_bounds = totals + load(self.errors, block * BLOCK, BLOCK)
+                    upper_bounds = totals + load_block(self.errors, block)
                     collector.offer(norm, slot, totals, upper_bounds, hits, block * BLOCK)
 
 
@@ -111,6 +112,6 @@ def empty_manhattan_leaves(blocks: int, width: int) -> ManhattanLeaves:
         width=width,
         words=words,
         codes=aligned(rows * words, np.int64),
-        errors=np.empty(rows, np.float32),
+        errors=np.empty(rows, np.int16),
         rounding=0.0,
     )

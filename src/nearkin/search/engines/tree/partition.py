@@ -19,6 +19,7 @@ from nearkin.search.compiler.simd import (
     lower,
     lowest_bit,
     multiply_add,
+    on_stack,
     pointers,
     smallest,
     splat,
@@ -37,10 +38,12 @@ SPLIT = np.dtype([("first", "i4"), ("last", "i4"), ("child", "i4"), ("column", "
 takes the values above `threshold`. A leaf is its own child, with an infinite threshold."""
 
 _SAMPLED_ROWS = 32
+_IN_STEP = 16  # queries that descend together
 _FITTED_UP_TO_LEAVES = 6  # nodes this small are cut so as to fill their leaves
 _LARGEST_TASK = 1 << 20  # rows that one call may split down to leaves, so that Ctrl-C is seen in time
 _SHARED_FROM_ROWS = 16_384  # fewer are split in less time than it takes to share them out
 _SHARED_FROM_CELLS = 1 << 20
+_SHARES_SCRATCH_FROM_ROWS = 4096
 
 
 class _Splitting(NamedTuple):
@@ -64,18 +67,23 @@ def partition(
     threads = thread_count(n_jobs) if count >= _SHARED_FROM_ROWS or cells.size >= _SHARED_FROM_CELLS else 1
     task_size = min(count if threads == 1 else count * 3 // (2 * threads), _LARGEST_TASK)
     subtrees: dict[int, NDArray[Any]] = {}
+    # Large tasks share one array, since a helper thread's own heap would keep their scratch once freed.
+    scratch = np.empty((2, count + count * BLOCK // _SHARES_SCRATCH_FROM_ROWS + BLOCK), np.int32)
 
     def grow(node: int) -> None:
         """Split a leaf all the way or, if it is too large for one task, into a few pieces."""
         first, last = int(splits["first"][node]), int(splits["last"][node])
         size = last - first
-        keys = np.empty(size + BLOCK, np.float32)
-        spare = np.empty(size + BLOCK, np.int32)
-        rows = _Splitting(cells, scaling, order, keys=keys, spare=spare, front=keys.view(np.int32))
-        subtree = np.empty(size // 4 + 3, SPLIT)  # leaves average 8 rows or more
-        stop = leaf_size if size <= task_size else size * 2 // 3
-        nodes = _grow(rows, subtree, first, last, leaf_size, max(stop, leaf_size))
-        subtrees[node] = subtree[:nodes]
+        if size >= _SHARES_SCRATCH_FROM_ROWS:  # each part has room for a block beyond its rows
+            keys, spare = scratch[:, first + first // _SHARES_SCRATCH_FROM_ROWS * BLOCK :]
+        else:
+            keys, spare = np.empty((2, size + BLOCK), np.int32)
+        rows = _Splitting(cells, scaling, order, keys=keys.view(np.float32), spare=spare, front=keys)
+        stop = max(leaf_size if size <= task_size else size * 2 // 3, leaf_size)
+        # Leaves average 8 rows or more, and each cut takes a 64th or more off the one piece above `stop`.
+        subtree = np.empty(size // 4 + 3 if size <= task_size else 2 * 64, SPLIT)
+        subtree.resize(_grow(rows, subtree, first, last, leaf_size, stop), refcheck=False)
+        subtrees[node] = subtree
 
     while True:
         sizes = splits["last"] - splits["first"]
@@ -225,19 +233,26 @@ def _fitted_threshold(keys: Any, size: int, threshold: Any, leaf_size: int) -> A
 
 
 @kernel
-def find_leaves(splits: NDArray[Any], queries: Matrix, arrays: Scaling, leaves: Ints) -> None:
-    """Fill in the leaf that each query falls in. Many descend in step, so that their loads overlap."""
-    cells, scaling, nodes = pointers(queries), pointers(arrays), pointers(leaves)
-    for first in range(0, len(leaves), 16):
-        last = min(first + 16, len(leaves))
-        for query in range(first, last):
-            nodes[query] = 0
+def find_leaves(splits: NDArray[Any], queries: Matrix, arrays: Scaling, leaves: NDArray[np.int32]) -> None:
+    """Fill in the first block and the size of each query's leaf, in the splits of a built tree.
+
+    Many queries descend in step, so that their loads overlap.
+    """
+    cells, scaling, nodes = pointers(queries), pointers(arrays), on_stack(np.int64, _IN_STEP)
+    for first in range(0, len(leaves), _IN_STEP):
+        count = min(_IN_STEP, len(leaves) - first)
+        for turn in range(count):
+            nodes[turn] = 0
         moved = 1
         while moved:
             moved = 0
-            for query in range(first, last):
-                node = splits[np.uintp(nodes[query])]
-                value = scaling.transform(cells[query * scaling.width + node.column], node.column)
+            for turn in range(count):
+                node = splits[np.uintp(nodes[turn])]
+                value = scaling.transform(cells[(first + turn) * scaling.width + node.column], node.column)
                 child = node.child + (value > node.threshold)
-                moved |= child ^ nodes[query]
-                nodes[query] = child
+                moved |= child ^ nodes[turn]
+                nodes[turn] = child
+        for turn in range(count):
+            leaf = splits[nodes[turn]]
+            leaves[first + turn, 0] = leaf.first // BLOCK
+            leaves[first + turn, 1] = (leaf.last - leaf.first + BLOCK - 1) // BLOCK

@@ -11,6 +11,7 @@ from nearkin.search.engines.tree.byte_codes import LARGEST_CODE, LOWEST_CODE
 from nearkin.search.engines.tree.byte_grid import byte_grid
 from nearkin.search.engines.tree.collector import MOST_BLOCKS
 from nearkin.search.engines.tree.cost import CostEstimate, block_nanoseconds
+from nearkin.search.engines.tree.footprint import frugal_leaf_size
 from nearkin.search.engines.tree.norms import Norm, norm_for, relative_error
 from nearkin.search.engines.tree.partition import BLOCK
 from nearkin.search.engines.tree.rotation import AXES, Flattening, Rotation, principal_axes, rotation_onto
@@ -113,6 +114,7 @@ def make_plan(
     if form.basis is not None and form.basis.size:
         rotation = rotation_onto(Scaling(width, centre, scales * unit), form.basis)
         error += 2 * rotation.error
+    axes = 1 if form.flat else width if rotation is None else rotation.axes
     return Plan(
         norm=norm,
         scaling=Scaling(width, np.zeros(width) if lossless else centre, scales * unit),
@@ -121,7 +123,7 @@ def make_plan(
         rotation=rotation,
         flat=form.flat,
         leaf_kind=form.leaf_kind,
-        leaf_size=form.leaf_size,
+        leaf_size=frugal_leaf_size(len(vectors), width, axes, form.leaf_kind, form.leaf_size),
         balance=balance,
         whole=whole,
         nanoseconds=form.nanoseconds,

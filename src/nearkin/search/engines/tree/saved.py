@@ -34,7 +34,7 @@ def to_state(tree: object) -> State | None:
     """The state of a tree, or None for an engine that only stands in for one."""
     if type(tree) is not Tree:
         return None
-    packed, splits, leaf_blocks = tree.built
+    packed, splits = tree.built
     plan = _fields(tree.plan)
     del plan["norm"]  # it follows from the metric
     return {
@@ -44,7 +44,6 @@ def to_state(tree: object) -> State | None:
         "filled_lanes": packed.masks.blocks,
         "boxes": _fields(packed.boxes),
         "splits": splits.view(np.int32),
-        "leaf_blocks": leaf_blocks,
     }
 
 
@@ -66,7 +65,7 @@ def from_state(state: StateReader, metric: Minkowski, vectors: Matrix) -> Tree:
         # An unused lane is kept out by its infinite box too, but that comes from the file.
         masks=LaneMasks(filled_lanes, np.packbits(in_use, bitorder="little").view("<u2")),
     )
-    return Tree(metric, vectors, plan, BuiltTree(packed, *_splits(state, boxes, n_blocks)))
+    return Tree(metric, vectors, plan, BuiltTree(packed, _splits(state, boxes, n_blocks)))
 
 
 def _fields(value: Any) -> State:
@@ -154,11 +153,10 @@ def _boxes(state: StateReader, axes: int, n_blocks: int) -> Boxes:
     return Boxes(width=axes, depth=depth, sides=sides, targets=targets, sizes=sizes)
 
 
-def _splits(state: StateReader, boxes: Boxes, n_blocks: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """Splits by which every query descends to a leaf of `boxes`, and the blocks of each."""
+def _splits(state: StateReader, boxes: Boxes, n_blocks: int) -> NDArray[Any]:
+    """Splits by which every query descends to a leaf of `boxes`."""
     splits = state.array("splits", np.int32, dimensions=(1,)).view(SPLIT)
-    leaf_blocks = state.array("leaf_blocks", np.int32, dimensions=(2,))
-    state.require(len(splits) and leaf_blocks.shape == (len(splits), 2), "leaf_blocks")
+    state.require(len(splits), "splits")
     own, child, column = np.arange(len(splits)), splits["child"], splits["column"]
     is_leaf = (child == own) & (splits["threshold"] == np.inf)
     state.require((is_leaf | ((child > own) & (child < len(splits) - 1))).all(), "splits")
@@ -166,7 +164,8 @@ def _splits(state: StateReader, boxes: Boxes, n_blocks: int) -> tuple[NDArray[An
 
     size_of_leaf = np.zeros(n_blocks, np.int32)
     size_of_leaf[boxes.targets[boxes.sizes > 0]] = boxes.sizes[boxes.sizes > 0]
-    firsts, sizes = leaf_blocks[is_leaf].T
-    state.require(0 <= firsts.min() <= firsts.max() < n_blocks and sizes.min() > 0, "leaf_blocks")
-    state.require(np.array_equal(size_of_leaf[firsts], sizes), "leaf_blocks")
-    return splits, leaf_blocks
+    starts, ends = splits["first"][is_leaf].astype(np.intp), splits["last"][is_leaf]
+    firsts, sizes = starts // BLOCK, (ends - starts + BLOCK - 1) // BLOCK
+    state.require(0 <= firsts.min() <= firsts.max() < n_blocks and sizes.min() > 0, "splits")
+    state.require(np.array_equal(size_of_leaf[firsts], sizes), "splits")
+    return splits

@@ -108,6 +108,8 @@ class QueryGroup(NamedTuple):
     slots: NDArray[np.uint32]  # which those are
     box_totals: NDArray[np.float32]  # from each of them to each box
     keys: NDArray[np.int32]  # for each box yet to be visited, the least of those totals above its lane
+    # For `FloatLeaves`:
+    points: NDArray[np.float32]  # the block in hand, decoded
     # For leaves that are screened in tiles:
     words: NDArray[np.int32]  # the queries' codes
     bases: NDArray[np.int32]
@@ -134,6 +136,7 @@ def new_group(tree: PackedTree, size: int, rotated: bool) -> QueryGroup:
         slots=np.empty(depth * size, np.uint32),
         box_totals=aligned(depth * size * FANOUT, np.float32),
         keys=aligned(depth * FANOUT, np.int32),
+        points=aligned(width * BLOCK, np.float32),
         words=np.empty(size * width + SEGMENT, np.int32),
         bases=np.empty(size, np.int32),
         bound_widths=np.empty(size, np.float32),

@@ -1,0 +1,33 @@
+"""How much memory a tree takes, and the leaf size that keeps it under half of what wide rows take."""
+
+import math
+
+from nearkin.search.engines.tree.collector import MOST_BLOCKS
+from nearkin.search.engines.tree.partition import BLOCK, SPLIT
+
+_LIMITED_FROM_WIDTH = 16  # narrower rows cannot be held to the share, and gain most from small leaves
+_LIMITED_FROM_CELLS = 1 << 20
+_SHARE = 0.47  # of the rows in float32; the rest of a half is left for searching
+_USED_LANES = 0.65  # of a node, as measured
+
+
+def frugal_leaf_size(count: int, width: int, axes: int, leaf_kind: str, leaf_size: int) -> int:
+    """The least size from `leaf_size` up at which the tree keeps to its share, or else the largest."""
+    if width >= _LIMITED_FROM_WIDTH and count * width >= _LIMITED_FROM_CELLS:
+        allowed = _SHARE * 4 * width
+        while leaf_size < MOST_BLOCKS * BLOCK and _bytes_per_row(width, axes, leaf_kind, leaf_size) > allowed:
+            leaf_size *= 2
+    return leaf_size
+
+
+def _bytes_per_row(width: int, axes: int, leaf_kind: str, leaf_size: int) -> float:
+    """For a tree whose boxes have `axes` sides."""
+    in_leaves = {
+        "floats": width + 4 * (width + 2) / BLOCK,
+        "bits": 4 * math.ceil(width / 32),
+        "manhattan": 8 * math.ceil(width / 8) + 2,
+    }.get(leaf_kind, 4 * math.ceil(width / 4) + 6)
+    row_number, box, splits = 4, 8 * (axes + 1) / _USED_LANES, 2 * SPLIT.itemsize
+    rows_in_leaf = 0.88 * leaf_size  # as measured
+    padding = 1 + min(BLOCK / 2 / rows_in_leaf, 0.14)
+    return (in_leaves + row_number) * padding + (box + splits) / rows_in_leaf

@@ -23,7 +23,14 @@ FORK_GUARD = RLock()
 """A fork waits for whoever holds this. Hold it around work that takes locks which a child would inherit
 locked for ever: importing a module late, or compiling."""
 
-_run_failed: ContextVar[Event] = ContextVar("run_failed")
+
+class _Run:
+    """What the threads of one `run_all` share."""
+
+    failed = False
+
+
+_current_run: ContextVar[_Run] = ContextVar("current_run")
 
 
 @cache
@@ -60,17 +67,22 @@ class Background(Generic[Result]):
     def __init__(self, work: Callable[[], Result]) -> None:
         self._work: Callable[[], Result] | None = partial(copy_context().run, work)
         self._running = Lock()
-        self._ended = Event()
-        self._thread: Thread | None = None
+        self._thread: tuple[Thread, Event] | None = None  # and what is set when its work has ended
         self._result: Result | None = None
         self._error: BaseException | None = None
 
     def start(self) -> "Background[Result]":
         """Begin on a thread of its own, if one can be started."""
-        thread = Thread(target=self._run, name="nearkin")
+        ended = Event()
+
+        def run() -> None:
+            self._run()
+            ended.set()
+
+        thread = Thread(target=run, name="nearkin")
         with suppress(RuntimeError):
             thread.start()
-            self._thread = thread
+            self._thread = thread, ended
         return self
 
     def start_in_pool(self) -> "Background[Result]":
@@ -84,8 +96,9 @@ class Background(Generic[Result]):
     def result(self) -> Result:
         """Wait for the call, and return what it returned or raise what it raised."""
         if self._thread is not None:
-            self._ended.wait()  # Ctrl-C in `join` would make Python exit without waiting for the thread
-            self._thread.join()
+            thread, ended = self._thread
+            ended.wait()  # Ctrl-C in `join` would make Python exit without waiting for the thread
+            thread.join()
         self._run()
         if self._error is not None:
             raise self._error
@@ -106,7 +119,6 @@ class Background(Generic[Result]):
                     self._result = work()
                 except BaseException as error:
                     self._error = error
-        self._ended.set()
 
 
 def in_background(work: Callable[..., Result], *arguments: Any) -> Background[Result]:
@@ -173,18 +185,18 @@ def run_all(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int |
     if len(tasks) == 1:
         work(tasks[0])
         return
-    waiting, failed = iter(tasks), Event()
+    waiting, run = iter(tasks), _Run()
 
     def drain() -> None:
-        _run_failed.set(failed)
+        _current_run.set(run)
         try:
             for task in waiting:
-                if not failed.is_set():
+                if not run.failed:
                     work(task)
         except BaseException as error:
-            if isinstance(error, CancelledError) and failed.is_set():
+            if isinstance(error, CancelledError) and run.failed:
                 return  # the task that failed raises its own error
-            failed.set()
+            run.failed = True
             raise
 
     try:
@@ -195,7 +207,7 @@ def run_all(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int |
         for helper in helpers:
             helper.result()
     finally:
-        failed.set()
+        run.failed = True
 
 
 def map_all(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
@@ -224,6 +236,6 @@ def map_all(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int)
 
 def stop_if_failed() -> None:
     """End this task if another in its run has failed. A long task should call it now and then."""
-    failed = _run_failed.get(None)
-    if failed is not None and failed.is_set():
+    run = _current_run.get(None)
+    if run is not None and run.failed:
         raise CancelledError

@@ -128,6 +128,9 @@ class Collector(NamedTuple):
 
     def merge_best(self, slot: int, upper_bounds: Vector) -> None:
         """Sort `SORTED` more upper bounds into a slot's best. None is negative, so their bits sort alike."""
+        if self.k == 1:
+            self.best[slot * SORTED] = min(self.best[slot * SORTED], smallest(upper_bounds))
+            return
         best = reinterpret(load(self.best, slot * SORTED, SORTED), np.int32)
         best = merge_lowest(best, reinterpret(upper_bounds, np.int32))
         store(self.best, slot * SORTED, reinterpret(best, np.float32))

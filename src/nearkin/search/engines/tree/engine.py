@@ -11,6 +11,7 @@ from nearkin.search.compiler import KernelsUnavailable
 from nearkin.search.engines.tree.build import BuiltTree, build
 from nearkin.search.engines.tree.collector import SPARE
 from nearkin.search.engines.tree.masks import LaneMasks, restricted
+from nearkin.search.engines.tree.norms import AnyPower
 from nearkin.search.engines.tree.partition import find_leaves
 from nearkin.search.engines.tree.plan import Plan, make_plan
 from nearkin.search.engines.tree.refine import exact_rows_of
@@ -38,8 +39,8 @@ _ORDERED_FROM = 16  # fewer queries than this are answered as they come, one by 
 _ORDERED_AT_ONCE = 1 << 20  # bounds the memory for start leaves and projected queries
 _CELLS_PER_WALK = 1 << 34
 _CELLS_PER_TASK = 1 << 29  # queries times cells; in smaller tasks, threads mostly wait for the GIL
-_NANOSECONDS_PER_CELL = 0.005  # to screen it for one query
-_SHARED_FROM_NANOSECONDS = 200_000  # waking a thread and passing the GIL to and fro take half of this
+_SHARED_FROM_NANOSECONDS = 350_000  # waking a thread and bringing the tree into its cache take half of this
+_HEAD_START_NANOSECONDS = 70_000
 _WIDEST_WITHOUT_RESCREEN = 64
 _HIGH_HALF = int(np.little_endian)  # of a 64-bit integer, as two of 32
 _NO_WORKER = None, None
@@ -205,15 +206,30 @@ class Tree:
         """How many of `count` queries walk together, and the queries of each task."""
         most = min(MOST_QUERIES, CANDIDATES_PER_CALL // max(k, self._exact_rows.width // 8, 1))
         cells = self._exact_rows.cells.size
-        if count * (100 + 30 * k + cells * _NANOSECONDS_PER_CELL) < _SHARED_FROM_NANOSECONDS:
+        each = self._rough_nanoseconds(k)
+        if count * each < _SHARED_FROM_NANOSECONDS:
             threads = 1
-        even_share = math.ceil(count / threads)
-        group_size = min(self._group_size, max(most, 1), even_share)
-        if even_share <= min(most, _CELLS_PER_TASK // cells):
-            return group_size, spans(count, even_share)
+        group_size = min(self._group_size, max(most, 1), math.ceil(count / threads))
+        if count <= threads * min(most, _CELLS_PER_TASK // cells):
+            # One task for each thread. The caller's is the first, and longer by the time that others take to
+            # start, so that it need not fall asleep waiting for them.
+            share = max(math.ceil((count - _HEAD_START_NANOSECONDS / each) / threads), 1)
+            own = min(max(count - share * (threads - 1), share), MOST_QUERIES)
+            return group_size, [
+                slice(0, own),
+                *(slice(at, min(at + share, count)) for at in range(own, count, share)),
+            ]
         least = min(count // (4 * threads), _CELLS_PER_TASK // cells, most)
         multiple = max(least // group_size, 1) * group_size
         return group_size, shrinking_spans(count, threads, multiple, most)
+
+    def _rough_nanoseconds(self, k: int) -> float:
+        """What a query might cost. It is enough to tell jobs of a millisecond from those of a tenth."""
+        cells = self._exact_rows.cells
+        found = k or len(cells)  # a radius may take in every row
+        wide_floats = self.plan.leaf_kind == "floats" and self._exact_rows.width >= 10
+        nanoseconds = 100 + 30 * found + cells.size * (0.02 if wide_floats else 0.005)
+        return nanoseconds * (10 if isinstance(self.plan.norm, AnyPower) else 1)
 
     def _project(self, queries: Matrix, n_jobs: int) -> Matrix:
         projection = self.plan.projection

@@ -102,7 +102,7 @@ def rendered(figure: Figure, kind: str) -> bytes:
 def _viewers_fonts() -> Iterator[None]:
     """An SVG is shown in the viewer's fonts, so a character missing from ours is no fault."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Glyph .* missing from (current )?font")
         yield
 
 

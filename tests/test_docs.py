@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.commands import run_python
+from tests.platforms import needs_posix
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,6 +36,7 @@ def outputs_shown(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@needs_posix  # the commands are written for its shell
 def test_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = "\n".join(["import subprocess", "page = {'__name__': '__main__'}", *examples(page)])

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,9 +12,7 @@ import pytest
 import nearkin
 from nearkin import output
 from tests.commands import invoke_nearkin, run_nearkin, run_python, start_python
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals, pipes and terminals")
-has_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is full")
+from tests.platforms import needs_linux, needs_posix
 
 # The output is synced once it is written in its hidden folder, and just before it is moved into place.
 SIGNALLED_WHILE_WRITING = """
@@ -64,7 +61,7 @@ def words(model_file, fish_file):
     return lambda line: [word.format(model=model_file, data=fish_file) for word in line.split()]
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize(
     ("command", "name", "how"),
     [
@@ -85,7 +82,7 @@ def test_a_signal_leaves_the_earlier_file_and_nothing_else(words, command, name,
     assert (list(Path().iterdir()), earlier.read_text()) == ([earlier], "earlier")
 
 
-@posix
+@needs_posix
 def test_a_hang_up_is_ignored_under_nohup(words):
     before = "signal.signal(signal.SIGHUP, signal.SIG_IGN)"
     script = SIGNALLED_WHILE_WRITING.format(name="SIGHUP", how="plainly", before=before)
@@ -93,7 +90,7 @@ def test_a_hang_up_is_ignored_under_nohup(words):
     assert len(Path("out.csv").read_text().splitlines()) == 160
 
 
-@posix
+@needs_posix
 def test_ctrl_c_ends_a_wait_for_input(tmp_path):
     reader, writer = os.pipe()
     with start_python(
@@ -114,7 +111,7 @@ def test_ctrl_c_ends_a_wait_for_input(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize("command", ["help", "describe", "discrim"])
 def test_a_pipe_that_is_no_longer_read_is_quiet(words, command):
     reader, writer = os.pipe()
@@ -124,7 +121,7 @@ def test_a_pipe_that_is_no_longer_read_is_quiet(words, command):
     assert done.stderr == ""
 
 
-@has_full_device
+@needs_linux
 @pytest.mark.parametrize("command", ["help", "json", "predict"])
 def test_a_full_standard_output_is_one_message(words, command):
     with Path("/dev/full").open("w") as full:
@@ -133,20 +130,20 @@ def test_a_full_standard_output_is_one_message(words, command):
     assert done.stderr == f"Error: {named}No space left on device.\n"
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize("command", ["describe", "predict"])
 def test_a_closed_standard_output_is_one_message(words, command):
     done = run_nearkin(*words(PRINTING[command]), status=2, preexec_fn=lambda: os.close(1))
     assert done.stderr == "Error: standard output: Bad file descriptor.\n"
 
 
-@posix
+@needs_posix
 def test_a_file_is_written_with_all_three_streams_closed(words):
     run_nearkin(*words(WRITING["predict"]), preexec_fn=lambda: os.closerange(0, 3))
     assert len(Path("out.csv").read_text().splitlines()) == 160
 
 
-@has_full_device
+@needs_linux
 def test_notices_that_cannot_be_shown_change_no_exit_code(words):
     with Path("/dev/full").open("w") as full:
         run_nearkin(*words(WRITING["predict"]), stderr=full)
@@ -167,7 +164,7 @@ def on_a_terminal(*words):
     return shown.decode()
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize("where", [[], ["-o", "/dev/stdout"]], ids=["standard output", "device"])
 def test_a_terminal_gets_a_cells_escape_sequence_as_text_and_a_pipe_gets_it_unchanged(model_file, where):
     Path("new.csv").write_text("Weight,Height,no\x1b[1mte\n500,14,\x1b]0;x\x07\x9b2J\n", "utf-8")
@@ -197,7 +194,7 @@ def test_no_command_prints_a_control_character():
         assert r"\x07\x9b" in shown or r"\u0007\u009b" in shown
 
 
-@posix
+@needs_posix
 def test_evaluate_shows_progress_on_a_terminal(model_file, fish_file):
     script = """
 import tqdm
@@ -228,7 +225,7 @@ def test_click_is_told_not_to_expand_patterns_on_windows(monkeypatch):
     assert told["windows_expand_args"] is False
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize(("system", "folder_mode"), [("posix", 0o700), ("nt", 0o755)])
 def test_a_new_file_has_ordinary_permissions(monkeypatch, system, folder_mode):
     """On Windows they come from the scratch folder, which Python makes private for the mode 0o700."""

@@ -1,13 +1,12 @@
 """In a forked child, plain cells are scored without polars, and nothing else hangs."""
 
-import sys
-
 import pytest
 
 from tests.commands import run_python
 from tests.model.test_fork import PRELUDE
+from tests.platforms import needs_linux
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+pytestmark = needs_linux
 
 PARENT_USES_POLARS = """
 import numpy as np, pandas as pd, polars as pl, nearkin, nearkin.sas

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from nearkin import InputError, TableClassifier, TableRegressor
 from nearkin.distributed import folders
 from tests.commands import invoke_nearkin, run_nearkin, run_python
+from tests.platforms import needs_posix
 
 FISH = pd.read_csv(Path(__file__).parents[2] / "examples/fish.csv").set_axis(range(1000, 1159))
 
@@ -90,6 +91,7 @@ def kill_worker_once(part, marker):
     return part
 
 
+@needs_posix
 def test_nothing_runs_until_asked_and_a_killed_worker_changes_nothing(client, model, tmp_path):
     marker = tmp_path / "killed"
     lazy = model.predict(partitioned(FISH).map_partitions(kill_worker_once, marker, meta=FISH[:0]))

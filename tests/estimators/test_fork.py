@@ -1,10 +1,7 @@
 """In a forked child where polars would hang, the drop-ins and `discrim`'s results work or refuse at once."""
 
-import os
-
-import pytest
-
 from tests.commands import IN_CHILD, run_python
+from tests.platforms import needs_posix
 
 SCRIPT = """
 import numpy as np, polars as pl, pytest, nearkin
@@ -37,7 +34,7 @@ in_child(check)
 """
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_posix
 def test_calls_that_need_polars_are_refused_and_the_others_work():
     done = run_python("-c", IN_CHILD + SCRIPT)
     assert done.returncode == 0, done.stderr

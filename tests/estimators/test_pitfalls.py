@@ -25,6 +25,7 @@ from nearkin import (
     RadiusNeighborsRegressor,
 )
 from tests.commands import run_python
+from tests.platforms import needs_posix
 
 LAYOUTS = [np.asarray, csr_array]
 # Each of these takes a different route through the search, and all measure Euclidean distance.
@@ -313,8 +314,7 @@ def predict_into(queue, model, X):
     queue.put(model.predict(X))
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@needs_posix
 def test_a_forked_child_answers():
     X = np.random.default_rng(0).random((1500, 20))
     model = KNeighborsClassifier().fit(X, np.arange(1500) % 2)

@@ -1,6 +1,5 @@
 """Adding rows while other threads predict, or add rows too."""
 
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
@@ -12,6 +11,7 @@ from sklearn.base import clone
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, RadiusNeighborsClassifier
 from tests.commands import run_python
+from tests.platforms import needs_posix
 
 X = np.random.default_rng(0).normal(size=(1000, 3))
 
@@ -72,7 +72,7 @@ def test_adders_lose_nothing_even_if_they_race_to_be_first(model):
         assert_array_equal(model.predict(X), y)
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_posix
 def test_a_child_forked_while_a_thread_is_adding_rows_can_add_its_own():
     program = """
 import os, signal, sys, threading, numpy as np, nearkin

@@ -19,9 +19,9 @@ from nearkin.files import delimited
 from nearkin.model import batch as scoring
 from nearkin.model.persistence import load_model
 from tests.commands import invoke_nearkin, run_python
+from tests.platforms import needs_posix
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and pipes")
 
 
 def run(*words, **more):
@@ -154,7 +154,7 @@ def test_bad_input_exits_2_and_writes_nothing(model, tmp_path, monkeypatch, text
     assert cause in said(result)
 
 
-@pytest.mark.parametrize("link", [None, os.link, os.symlink])
+@pytest.mark.parametrize("link", [None, os.link, pytest.param(os.symlink, marks=needs_posix)])
 def test_an_output_that_is_an_input_is_refused(model, tmp_path, link):
     (data := tmp_path / "new.csv").write_text(NEW)
     output = tmp_path / ".." / tmp_path.name / "new.csv"
@@ -214,7 +214,7 @@ def test_reading_a_large_file_loads_no_numpy(tmp_path):
     assert run_python("-c", script, tmp_path / "t.csv").stdout.strip() == "False"
 
 
-@posix
+@needs_posix
 def test_a_closed_pipe_is_quiet(model):
     reader, writer = os.pipe()
     os.close(reader)
@@ -224,7 +224,7 @@ def test_a_closed_pipe_is_quiet(model):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_leaves_nothing_behind(model, tmp_path, number):
     (output := tmp_path / "out.csv").write_text("earlier")

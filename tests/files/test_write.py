@@ -4,7 +4,6 @@ import csv
 import errno
 import gzip
 import os
-import sys
 from datetime import UTC, date, datetime, timedelta
 
 import openpyxl
@@ -16,6 +15,7 @@ from nearkin.files.excel import write as xlsx
 from nearkin.files.write import beside, write_table
 from nearkin.output import whole_file
 from tests.commands import run_python
+from tests.platforms import needs_posix
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", "\t=A1", "-1+cmd|' /C calc'!A0", "-A1"]
 HARMLESS = ["-5", "-1.5e-3", "+7", "-1,5", "-1 234,5", "-5%", "-$3", "-", "a=b", "{=A1}", "http://a.example"]
@@ -130,7 +130,7 @@ def test_a_failure_leaves_the_earlier_file(tmp_path, suffix, failure):
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@needs_posix
 def test_a_full_disk_leaves_the_earlier_file(tmp_path):
     paths = [tmp_path / f"t.{suffix}" for suffix in SUFFIXES]
     for path in paths:
@@ -151,7 +151,7 @@ for path in sys.argv[1:]:
     assert {path: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(paths, "earlier")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs links and modes")
+@needs_posix
 def test_a_link_is_followed_and_permissions_are_kept(tmp_path):
     private, link = tmp_path / "private.csv", tmp_path / "link.csv"
     private.touch(0o600)
@@ -161,7 +161,7 @@ def test_a_link_is_followed_and_permissions_are_kept(tmp_path):
     assert (link.is_symlink(), private.read_text(), private.stat().st_mode & 0o777) == (True, "new", 0o600)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
+@needs_posix
 def test_a_pipe_is_written_to_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:

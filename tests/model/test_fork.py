@@ -1,12 +1,9 @@
 """A model made before `fork` predicts after it, where polars would hang."""
 
-import os
-
-import pytest
-
 from tests.commands import IN_CHILD, run_python
+from tests.platforms import needs_posix
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+pytestmark = needs_posix
 
 _TABLES = """
 import os, pickle, sys, threading

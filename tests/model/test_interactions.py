@@ -1,7 +1,6 @@
 """Columns that act only together are learned, with no leak, and the probabilities are calibrated."""
 
 import copy
-import os
 import warnings
 
 import numpy as np
@@ -16,6 +15,7 @@ from nearkin.model.learn.objective import Objective, Task
 from nearkin.model.splits import ShuffledSplitter
 from tests.commands import IN_CHILD, run_python
 from tests.model.test_model_file import spoil
+from tests.platforms import needs_posix
 
 
 def table(n, columns=6, seed=0):
@@ -149,7 +149,7 @@ def test_a_saved_model_answers_alike_and_a_forged_one_is_refused_or_harmless(sig
     assert 30 < refused < 80
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_posix
 def test_predicting_loads_no_training_library_and_works_after_fork(signs, tmp_path):
     signs.save(tmp_path / "model")
     script = """

@@ -15,6 +15,7 @@ from nearkin.model.persistence import MODEL_FILE
 from nearkin.space.projections import Vocabulary
 from nearkin.space.terms import letter_groups, words
 from tests.commands import IN_CHILD, invoke_nearkin, run_python
+from tests.platforms import needs_posix
 
 TOPICS = {
     "bill": ["invoice", "refund", "charged", "payment"],
@@ -183,7 +184,7 @@ def test_every_route_gives_the_same_answers(model, saved, tmp_path):
     assert np.array_equal(pl.read_csv(tmp_path / "out.csv").select("^probability_.*$").to_numpy(), expected)
 
 
-@pytest.mark.skipif("not hasattr(__import__('os'), 'fork')")
+@needs_posix
 def test_text_is_predicted_after_a_fork(saved):
     script = f"""{IN_CHILD}
 import nearkin

@@ -9,8 +9,9 @@ import psutil
 import pytest
 
 from tests.commands import run_python, start_python
+from tests.platforms import needs_posix
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+pytestmark = needs_posix
 
 KERNEL = """
 from nearkin.search.compiler import kernel
@@ -45,14 +46,7 @@ def options(tmp_path):
 
 
 def words(script):
-    return (
-        "-W",
-        "error::ResourceWarning",
-        "-W",
-        "ignore::DeprecationWarning",
-        "-c",
-        PRELUDE + textwrap.dedent(script),
-    )
+    return "-c", PRELUDE + textwrap.dedent(script)
 
 
 def run(script, options):

@@ -13,8 +13,7 @@ import pytest
 from nearkin.search.compiler import kernel, loading, with_steps
 from nearkin.search.compiler.simd import pointers
 from tests.commands import run_python
-
-posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and resource limits")
+from tests.platforms import needs_posix
 
 # The factor comes from another module, and reaches the kernel through a method and a step.
 KERNELS = """
@@ -60,7 +59,7 @@ class Project:
 
     def start(self, script, **variables):
         variables = os.environ | {"NUMBA_CACHE_DIR": str(self.cache.parent)} | variables
-        words = "-B", "-W", "ignore::DeprecationWarning", "-c", PRELUDE + textwrap.dedent(script)
+        words = "-B", "-c", PRELUDE + textwrap.dedent(script)
         return run_python(*words, cwd=self.folder, env=variables)
 
     def run(self, script="call(); report()", **variables):
@@ -96,7 +95,7 @@ def test_a_changed_constant_or_cpu_has_an_entry_of_its_own(project):
     assert project.run() == ["16", "loaded"]
 
 
-@posix
+@needs_posix
 def test_a_kill_while_writing_a_race_and_an_edited_step(project):
     killed = project.start("""
         sys.addaudithook(lambda event, _: event == "os.rename" and os.kill(os.getpid(), signal.SIGKILL))
@@ -110,7 +109,7 @@ def test_a_kill_while_writing_a_race_and_an_edited_step(project):
     assert project.run() == ["8", "compiled"]
 
 
-@posix
+@needs_posix
 def test_a_full_disk_and_a_folder_that_cannot_be_made(project):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); call()"
     assert project.run(full, PYTHONDONTWRITEBYTECODE="1") == ["11"]  # Python would save cut-off bytecode
@@ -118,14 +117,14 @@ def test_a_full_disk_and_a_folder_that_cannot_be_made(project):
     assert project.run("call()", NUMBA_CACHE_DIR=str(project.folder / "factors.py")) == ["11"]
 
 
-@posix
+@needs_posix
 def test_the_default_folder_is_the_users(project):
     home = project.folder / "home"
     assert project.run("call()", NUMBA_CACHE_DIR="", XDG_CACHE_HOME="", HOME=str(home)) == ["11"]
     assert len(list(home.rglob("nearkin/last_*"))) == 1
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize(("name", "last_words"), [("SIGINT", "KeyboardInterrupt"), ("SIGTERM", "stopped")])
 def test_a_signal_is_not_lost_inside_one_of_llvms_callbacks(project, name, last_words):
     done = project.start(f"""
@@ -147,7 +146,7 @@ def test_a_signal_is_not_lost_inside_one_of_llvms_callbacks(project, name, last_
     assert (done.stdout, done.stderr.splitlines()[-1]) == ("", last_words)
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize("in_this_process", [False, True])
 def test_a_child_forked_while_another_thread_compiles(project, in_this_process):
     printed = project.run(f"""

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from nearkin import Index, threads
 from tests.commands import run_python, start_python
+from tests.platforms import needs_posix
 
 PRELUDE = """
 import os, sys, threading
@@ -19,11 +20,10 @@ import numpy as np
 from nearkin import Index
 X = np.random.default_rng(0).random((6000, 5))
 """
-posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
 def words(script):
-    return "-W", "ignore::DeprecationWarning", "-c", PRELUDE + textwrap.dedent(script)
+    return "-c", PRELUDE + textwrap.dedent(script)
 
 
 def run(script, **variables):
@@ -56,7 +56,7 @@ def test_a_worker_process_keeps_to_its_share_of_the_cores(monkeypatch):
     assert [threads.thread_count(n) for n in (None, 4)] == [2, 4]
 
 
-@posix
+@needs_posix
 def test_a_forked_child_searches_on_its_own_threads():
     outcome = run("""
         index = Index(X, method="tree", n_jobs=2)
@@ -80,7 +80,7 @@ def test_many_threads_share_one_index():
         assert_array_equal(rows, expected[number // 3 :][: len(rows)])
 
 
-@posix
+@needs_posix
 def test_ctrl_c_ends_a_search_that_would_take_hours():
     script = """
         X = np.random.default_rng(0).random((1_000_000, 24))
@@ -146,7 +146,7 @@ def test_the_first_search_may_come_after_the_main_thread_has_ended(when):
     assert outcome == ["True", "True"]
 
 
-@posix
+@needs_posix
 @pytest.mark.parametrize(("metric", "module"), [("hamming", "scipy.spatial._"), ("euclidean", "joblib.")])
 def test_a_child_forked_while_another_thread_imports_for_its_search(metric, module):
     outcome = run(f"""

@@ -1,6 +1,5 @@
 """Removed rows are never found, the others keep their numbers, and any run of changes equals the oracle."""
 
-import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +11,7 @@ from scipy.sparse import csr_array
 from nearkin import Index, InputError, load
 from nearkin.search import segments
 from tests.commands import IN_CHILD, run_python
+from tests.platforms import needs_posix
 from tests.search import oracle
 from tests.search.checks import assert_pairs, assert_same, flat_pairs, pairs_of
 
@@ -123,7 +123,7 @@ def test_searches_beside_changes_see_each_change_whole():
     assert np.abs(index.rows()).max() == 1
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_posix
 def test_a_child_forked_during_a_change_can_make_its_own():
     script = """
 from nearkin import Index

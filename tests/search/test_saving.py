@@ -1,7 +1,6 @@
 """An index file gives the same answers, is shared rather than copied, and is harmless when damaged."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from nearkin.search.engines.tree import engine
 from nearkin.search.metrics.registry import METRIC_NAMES
 from nearkin.search.saving import derived, file
 from tests.commands import run_python
+from tests.platforms import needs_posix
 from tests.search import oracle
 from tests.search.checks import assert_same
 from tests.search.samples import tree_of
@@ -147,7 +147,7 @@ def test_a_removed_row_is_not_in_the_file(path):
     assert [cell.tobytes() in data for cell in (X[4, 0], *X[5])] == [True] + [False] * 12
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows does not let a mapped file be replaced")
+@needs_posix  # Windows does not let a mapped file be replaced
 def test_saving_over_a_mapped_file_leaves_its_readers_as_they_were(path):
     reader = saved(Index(X), path)
     reader.save(path)

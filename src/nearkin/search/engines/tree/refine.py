@@ -9,34 +9,21 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.search.compiler import kernel, step
 from nearkin.search.compiler.simd import (
     Vector,
-    choose,
     convert,
-    load,
     load_first,
-    on_stack,
     pointers,
     prefetch,
-    reinterpret,
     splat,
     store,
     transpose,
 )
 from nearkin.search.engines.tree.norms import Norm
 from nearkin.search.engines.tree.whole_numbers import WholeRange
+from nearkin.search.kernels.sorting import Entries, sort_entries
 from nearkin.search.metrics.minkowski import Minkowski
 
-_RUN = 128  # entries ranked by counting; longer lists are merged from such runs
-_RUN_AND_RANKS = _RUN + 16
-_LEADING_BITS = -1 << 31
 NOT_MEASURED = np.empty(0, np.float32)
 _AHEAD = 16  # rows fetched from memory before they are needed
-
-
-class Entries(NamedTuple):
-    """Rows with their distances from some query, in two parallel arrays."""
-
-    distances: Floats
-    rows: Ints
 
 
 class ExactRows(NamedTuple):
@@ -95,19 +82,18 @@ def refine(
     for at in range(bounds[count]):
         found.distances[at] = norm.root(found.distances[at])
     kept = first = 0
-    keys = on_stack(np.int64, _RUN_AND_RANKS)
     for query in range(count):
         last = bounds[query + 1]
-        ordered = _sort(found, scratch, first, last, keys)
+        sort_entries(found, scratch, first, last)
         end = min(first + k, last) if k else last
         if first < end:
-            tied = ordered.distances[end - 1] + ordered.distances[end - 1] * tolerance
-            while tolerance and end < last and ordered.distances[end] <= tied:
+            tied = scratch.distances[end - 1] + scratch.distances[end - 1] * tolerance
+            while tolerance and end < last and scratch.distances[end] <= tied:
                 end += 1
-        while len(radii) and end > first and ordered.distances[end - 1] > pointers(radii)[query]:
+        while len(radii) and end > first and scratch.distances[end - 1] > pointers(radii)[query]:
             end -= 1
         for at in range(first, end):
-            found.distances[kept], found.rows[kept] = ordered.distances[at], ordered.rows[at]
+            found.distances[kept], found.rows[kept] = scratch.distances[at], scratch.rows[at]
             kept += 1
         bounds[query + 1], first = kept, last
     return kept
@@ -126,13 +112,12 @@ def refine_by_row(
     """Measure each query's candidates, and keep those within its radius, in the order of their rows."""
     found, scratch = pointers(entries), pointers(spare)
     bounds, count = pointers(starts), len(starts) - 1
-    keys = on_stack(np.int64, _RUN_AND_RANKS)
     for at in range(bounds[count]):
-        found.distances[at] = 0  # all tie, so that the rows alone decide the order
+        found.distances[at] = found.rows[at]  # so that the rows decide the order
     for query in range(count):
-        ordered = _sort(found, scratch, bounds[query], bounds[query + 1], keys)
+        sort_entries(found, scratch, bounds[query], bounds[query + 1])
         for at in range(bounds[query], bounds[query + 1]):
-            found.rows[at] = ordered.rows[at]
+            found.rows[at] = scratch.rows[at]
             scratch.rows[at] = query
     _measure(norm, pointers(arrays), pointers(queries), scratch.rows, found, bounds[count])
     kept = first = 0
@@ -179,59 +164,3 @@ def _terms(norm: Norm, exact_rows: ExactRows, queries: Any, query: int, row: int
     cells = convert(load_first(exact_rows.cells, row * exact_rows.width + column, count, 4), np.float64)
     differences = load_first(queries, query * exact_rows.width + column, count, 4) - cells
     return norm.terms(differences) * load_first(exact_rows.weights, column, count, 4)
-
-
-@step
-def _sort(source: Entries, target: Entries, first: int, last: int, keys: Ints) -> Entries:
-    """Order `first:last` by (distance, row). Returns whichever side holds the result."""
-    for start in range(first, last, _RUN):
-        _sort_run(source, target, start, min(start + _RUN, last), keys)
-    length = _RUN
-    while length < last - first:
-        source, target = target, source
-        start = first
-        while start < last:  # a range with this step could raise, which no kernel may
-            _merge(source, target, start, min(start + length, last), min(start + 2 * length, last))
-            start += 2 * length
-        length *= 2
-    return target
-
-
-@step
-def _sort_run(source: Entries, target: Entries, first: int, last: int, keys: Ints) -> None:
-    """Rank entries by counting, which has no branch to mispredict, and then mend the few that are off.
-
-    An entry's key is the leading bits of its distance, above its row.
-    """
-    for at in range(first, last, 16):
-        leading_bits = reinterpret(load(source.distances, at, 16), np.int64) & _LEADING_BITS
-        own = leading_bits | load(source.rows, at, 16)
-        store(keys, at - first, own)
-    for at in range(first, last, 16):
-        own, ranks = load(keys, at - first, 16), splat(np.int64(first), 16)
-        for other in range(last - first):
-            ranks = choose(ranks + 1, ranks, own > keys[other])
-        store(keys, _RUN, ranks)
-        for lane in range(min(16, last - at)):
-            rank = keys[_RUN + lane]
-            target.distances[rank], target.rows[rank] = source.distances[at + lane], source.rows[at + lane]
-    for at in range(first + 1, last):
-        distance, row, hole = target.distances[at], target.rows[at], at
-        # An insertion sort. Equal distances are in the order of their rows already.
-        while hole > first and distance < target.distances[hole - 1]:
-            target.distances[hole], target.rows[hole] = target.distances[hole - 1], target.rows[hole - 1]
-            hole -= 1
-            target.distances[hole], target.rows[hole] = distance, row
-
-
-@step
-def _merge(source: Entries, target: Entries, left: int, middle: int, last: int) -> None:
-    """Merge the sorted runs `left:middle` and `middle:last`, with no branch on the data."""
-    right = middle
-    for at in range(left, last):
-        a, b = source.distances[left], source.distances[right]
-        earlier = (a < b) | ((a == b) & (source.rows[left] < source.rows[right]))
-        takes_left = (right == last) | ((left < middle) & earlier)
-        taken = right + (left - right) * takes_left
-        target.distances[at], target.rows[at] = source.distances[taken], source.rows[taken]
-        left, right = left + takes_left, right + 1 - takes_left

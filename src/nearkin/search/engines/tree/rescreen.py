@@ -10,9 +10,10 @@ from nearkin.search.compiler import kernel, step
 from nearkin.search.compiler.simd import convert, load_first, pointers, prefetch, splat, summed
 from nearkin.search.engines.tree.collector import bound_on_kth
 from nearkin.search.engines.tree.norms import Norm
-from nearkin.search.engines.tree.refine import Entries, ExactRows
+from nearkin.search.engines.tree.refine import ExactRows
 from nearkin.search.engines.tree.scaling import ErrorBounds
 from nearkin.search.engines.tree.traversal import CandidateBuffer
+from nearkin.search.kernels.sorting import Entries
 
 
 @kernel

@@ -10,7 +10,7 @@ from nearkin.search.compiler import KernelsUnavailable, bind
 from nearkin.search.engines.tree.collector import Collector, new_collector
 from nearkin.search.engines.tree.float_leaves import FloatLeaves
 from nearkin.search.engines.tree.partition import BLOCK
-from nearkin.search.engines.tree.refine import NOT_MEASURED, Entries, ExactRows, refine, refine_by_row
+from nearkin.search.engines.tree.refine import NOT_MEASURED, ExactRows, refine, refine_by_row
 from nearkin.search.engines.tree.rescreen import rescreen
 from nearkin.search.engines.tree.sieves import LaterRowsSieve, NoSieve, Sieve, for_batch
 from nearkin.search.engines.tree.traversal import (
@@ -24,6 +24,7 @@ from nearkin.search.engines.tree.traversal import (
     new_group,
 )
 from nearkin.search.engines.tree.whole_numbers import NO_NUMBERS
+from nearkin.search.kernels.sorting import entries_in
 from nearkin.search.neighbours import TIE_TOLERANCE, Consumer
 from nearkin.threads import stop_if_failed
 
@@ -53,8 +54,7 @@ class Worker:
         padded = size + BLOCK  # vectors are read and written whole
         # In one piece: glibc then keeps this much between batches, and its pages are not faulted in again.
         memory = np.empty((4, padded))
-        self.entries = Entries(distances=memory[0], rows=memory[1].view(np.intp))
-        self.spare = Entries(distances=memory[2], rows=memory[3].view(np.intp))
+        self.entries, self.spare = entries_in(memory[:2]), entries_in(memory[2:])
         self.candidates = CandidateBuffer(
             starts=np.empty(MOST_QUERIES + 1, np.intp),
             rows=self.entries.rows[:size],  # shared, since candidates are refined where they lie

@@ -234,3 +234,10 @@ def test_opposite_points_are_half_a_turn_apart(method):
     assert_allclose(index.query(k=1)[0], np.pi, rtol=1e-7)
     assert index.count(None, np.pi).tolist() == [1, 1]
     assert index.pairs(np.pi)[1].tolist() == [1]
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.uint8])
+def test_a_radius_may_be_a_narrow_numpy_number(kind):
+    index = Index([[0.0], [2.0], [2.0 + 1e-9]], method="tree")
+    for queries in np.zeros((1, 1)), np.zeros((2, 1)):
+        assert index.query_radius(queries, kind(2))[2].tolist() == [0, 1] * len(queries)

@@ -359,7 +359,7 @@ class Index:
         >>> starts.tolist(), rows.tolist()
         ([0, 2, 2], [0, 1])
         """
-        plain = isinstance(radius, (float, int, np.float32)) and 0 <= radius < 1e300
+        plain = isinstance(radius, (float, int, np.float32)) and 0 <= radius < 1e38  # fits float32
         if plain and (lone := self._nearest_to_one(self._segments, Q, 0, False, where, radius)):
             rows, distances = lone
             return np.array((0, len(rows))), distances, rows

@@ -178,7 +178,8 @@ def _number_basis(scaled: PiecewiseLinear, values: Floats, most_terms: int) -> _
 def _raw_term(scaled: PiecewiseLinear, mass: Floats) -> Floats:
     """The number in its own units with variance 1: at each knot, and then where a missing one is put."""
     knots, heights = scaled.knots, scaled.table[:, 0]
-    raw = (knots - knots[0]) / (knots[-1] - knots[0])
+    with np.errstate(over="ignore"):  # NumPy 1 divides the padding of its vectors too, and may overflow there
+        raw = (knots - knots[0]) / (knots[-1] - knots[0])
     deviation = np.sqrt(mass @ (raw - mass @ raw) ** 2)
     return np.asarray(np.interp(heights, heights[:-1], raw / deviation))
 

@@ -1,7 +1,10 @@
 """A condition chooses the rows that Python would, or is refused."""
 
 import random
+import re
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 
 import polars as pl
 import pytest
@@ -26,6 +29,11 @@ TABLE = pl.DataFrame(
         ),
         "clock": [time(8), time(9, 30), time(23), None],
         "ran": [timedelta(hours=hours) for hours in (1, 25, 49, -2)],
+        "signed": [-7, 7, 0, None],
+        "half": [0.5, 2.5, -1.5, float("nan")],
+        "price": [Decimal("1.10"), Decimal("2.55"), Decimal("-3.00"), None],
+        "paid": [True, False, None, True],
+        "kind": pl.Series(["z", "a", None, "m"], dtype=pl.Categorical),
         "^a$": [1, 2, 3, 4],
     }
 )
@@ -86,6 +94,25 @@ def chosen(text, table=TABLE):
         ("clock BETWEEN '9:00' AND '12:00'", [1]),
         ("ran > '24:00:00'", [1, 2]),
         ('"^a$" = 2', [1]),
+        ("signed % 3 = -1 AND MOD(signed, -3) = -1", [0]),
+        ("half % 2 < 0 OR w % 0 = 0", [2]),
+        ("ROUND(half) IN (0, 2)", [0, 1]),
+        ("ROUND(half / 2, 1) = 0.2 OR ROUND(price - 0.1, 1) = 2.4", [0, 1]),
+        ("w * 0.07 = 14 AND 0.1 + 0.2 = 0.3", [1]),
+        ("price > 2.55 OR price = 1.104", []),
+        ("price IN (2.55, -3) OR price + 0.001 = 1.101", [0, 1, 2]),
+        ("price * price = 6.5025 OR -price = 3", [1, 2]),
+        ("id > 4611686018427387904.5 AND id < 99999999999999999999", [1]),
+        ("w > 1e-50 AND w < 1e999", [0, 1, 2]),
+        ("signed IN (w, 3 + 4)", [1]),
+        ("half NOT IN (0.5, 2)", [1, 2]),
+        ("paid IS NOT TRUE", [1, 2]),
+        ("NOT paid IS FALSE", [0, 2, 3]),
+        ("COUNT(*) OVER (PARTITION BY paid) = 2", [0, 3]),
+        ("SUM(w) OVER (PARTITION BY tiny) IS NULL", [3]),
+        ("kind = MAX(kind) OR kind LIKE 'M'", [0, 3]),
+        ("YEAR(day) = 2024 AND DAY(day) = 1", [0, 1, 2]),
+        ("1 < 2", [0, 1, 2, 3]),
     ],
 )
 def test_a_condition_means_what_it_says(text, rows):
@@ -109,11 +136,28 @@ def test_a_condition_means_what_it_says(text, rows):
         ("w > 1) OR (w < 1", "cannot be applied"),
         ("w > 1; w < 1", "not understood"),
         ("w BETWEEN 1", "cannot be applied"),
+        ("ROUND(name) = 1", "not a number"),
     ],
 )
 def test_what_cannot_be_meant_exactly_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         chosen(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("DIV(signed, 2) = -3", [0]),
+        ("STRPOS(batch, 'x') IS NULL", [3]),
+        ("RANK() OVER (ORDER BY w) = 1", [0]),
+    ],
+)
+def test_what_an_older_polars_gets_wrong_is_refused_there(text, rows):
+    try:
+        outcome = chosen(text)
+    except InputError as refusal:
+        outcome = re.search(r"needs polars (\S+) or later", str(refusal))[1] > pl.__version__ and rows
+    assert outcome == rows
 
 
 @pytest.mark.parametrize(
@@ -141,3 +185,25 @@ def test_arithmetic_and_chains_agree_with_python(seed):
     text = f"{term()} {signs[0]} {term()} {signs[1]} {term()}"
     expected = [row for row, values in enumerate(table.iter_rows(named=True)) if eval(text, values)]
     assert chosen(text, table) == expected
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_decimal_arithmetic_agrees_with_fractions(seed):
+    rng = random.Random(seed)
+    table = pl.DataFrame(
+        {
+            "a": [Decimal(rng.randint(-30, 30)).scaleb(-1) for _ in range(200)],
+            "b": [Decimal(rng.randint(-9, 9) * 5).scaleb(-2) for _ in range(200)],
+            "c": [rng.randint(-9, 9) for _ in range(200)],
+        }
+    )
+    x, y, z = rng.sample(["a", "b", "c", "0.1", "-0.35", "2e-1"], 3)
+    term = f"{x} {rng.choice('+-*')} {y} {rng.choice('+-*')} {z}"
+    exact = re.sub(r"\d[\d.e-]*", r"Fraction('\g<0>')", term)
+    values = [
+        eval(exact, {"Fraction": Fraction} | {name: Fraction(cell) for name, cell in row.items()})
+        for row in table.iter_rows(named=True)
+    ]
+    first = Decimal(values[0].numerator) / values[0].denominator
+    assert chosen(f"{term} = {first}", table) == [row for row in range(200) if values[row] == values[0]]
+    assert chosen(f"{term} > {first}", table) == [row for row in range(200) if values[row] > values[0]]

@@ -8,7 +8,7 @@ import polars as pl
 from nearkin.errors import InputError
 from nearkin.files.options import ReadOptions
 from nearkin.files.where.rewrite import Rewriter
-from nearkin.files.where.syntax import ConditionError, nested, text_literal, tokens_of
+from nearkin.files.where.syntax import ConditionError, nested, outline, text_literal, tokens_of
 from nearkin.names import find, match_key
 
 
@@ -24,8 +24,7 @@ class Condition:
         with self._refusing():
             tokens, quoted_names = _with_plain_names(tokens_of(text))
             self._nodes = nested(tokens)  # before polars sees the text, since it opens files as it parses
-            # Without the brackets, a stray word at the end would pass for an alias.
-            used = pl.sql_expr(f"({' '.join(tokens)})").meta.root_names()
+            used = pl.sql_expr(outline(tokens)).meta.root_names()
         self._literals = [literal for token in tokens if (literal := text_literal([token]))]
         try:
             self.columns = {name: find(quoted_names.get(name, name), names) for name in used}
@@ -38,18 +37,19 @@ class Condition:
         """Which rows of the whole table meet the condition. As in SQL, a comparison with a gap does not."""
         columns = [self._respelled(values[real].alias(used)) for used, real in self.columns.items()]
         with self._refusing():
-            kept = Rewriter(pl.DataFrame(columns) if columns else pl.DataFrame(height=rows)).evaluate(
-                self._nodes
-            )
+            table = pl.DataFrame(columns or [pl.int_range(rows, eager=True)])
+            kept = Rewriter(table).evaluate(self._nodes)
             if kept.dtype != pl.Boolean:
                 raise ConditionError("it is not true or false for each row")
         return kept.fill_null(False)
 
     def _respelled(self, column: pl.Series) -> pl.Series:
         """Spell a category as the condition does, so that 'Bream' also finds BREAM, as a model would."""
-        if column.dtype not in (pl.String, pl.Categorical) or not self._literals:
+        if column.dtype == pl.Categorical:
+            column = column.cast(pl.String)
+        if column.dtype != pl.String or not self._literals:
             return column
-        column, literals = column.cast(pl.String), {match_key(literal): literal for literal in self._literals}
+        literals = {match_key(literal): literal for literal in self._literals}
         written = column.unique().drop_nulls()
         changes = {
             cell: literals[key]

@@ -4,16 +4,26 @@ polars would take `1 < x < 5` as `(1 < x) < 5`, let whole numbers wrap round, co
 and mind case in LIKE. Each such step is rewritten or refused here, by the types of its operands.
 """
 
-import operator
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
 from itertools import pairwise, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
-from nearkin.files.where.syntax import Bracket, ConditionError, Node, keyword, split, text_literal
+from nearkin.files.where.arithmetic import FUNCTIONS, calculate, comparable, is_exact, is_number, widened
+from nearkin.files.where.syntax import (
+    Bracket,
+    ConditionError,
+    Node,
+    as_sql,
+    decimal_literal,
+    keyword,
+    split,
+    text_literal,
+)
 from nearkin.names import match_key
 
 # Operators, from those that bind most loosely.
@@ -24,25 +34,18 @@ _PREDICATES = {"BETWEEN", "IN", "LIKE", "ILIKE"}
 _OTHER_OPERATORS = {"IS", "||", "&", "|"}
 _SUMS, _PRODUCTS = {"+", "-"}, {"*", "/", "%"}
 
-_MAY_OVERFLOW: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-}
-_LARGEST_WHOLE = 1e38  # just within 128 bits
-_SAFE_IN_64_BITS = 2**31  # no sum of such numbers overflows
-
 
 class _Operand(NamedTuple):
     sql: str
     literal: str | None = None  # its text, if it is a quoted literal
+    number: Decimal | None = None  # its exact value, if it is a number that SQL holds as a float
 
 
 class Rewriter:
     """Rewrites conditions on one table, to which it adds a column for each step that it works out itself."""
 
     def __init__(self, table: pl.DataFrame) -> None:
-        self._table = table.with_columns(map(_widened, table))
+        self._table = table.with_columns(map(widened, table))
 
     def evaluate(self, nodes: list[Node]) -> pl.Series:
         """The condition's value for each row."""
@@ -78,7 +81,7 @@ class Rewriter:
             low, high = map(self._operand, split(after, {"AND"})[0])
             test = f"{self._compare(subject, '>=', low)} AND {self._compare(subject, '<=', high)}"
         elif word != "IN":
-            is_text = self._values(subject.sql).dtype in (pl.Categorical, pl.Enum)
+            is_text = self._values(subject.sql).dtype == pl.Enum
             text = f"CAST({subject.sql} AS TEXT)" if is_text else subject.sql
             test = f"{text} ILIKE {self._operand(after).sql}"
         elif len(after) == 1 and isinstance(after[0], Bracket):
@@ -89,9 +92,12 @@ class Rewriter:
 
     def _membership(self, subject: _Operand, items: list[_Operand]) -> str:
         kind = self._values(subject.sql).dtype
-        if kind.is_temporal() or kind == pl.Enum or any(item.sql.upper() == "NULL" for item in items):
-            return " OR ".join(self._compare(subject, "=", item) for item in items)
-        return f"{subject.sql} IN ({', '.join(item.sql for item in items)})"
+        if (kind == pl.String and all(item.literal is not None for item in items)) or (
+            kind == pl.Int64 and all(item.sql.isdecimal() for item in items)
+        ):
+            return f"{subject.sql} IN ({', '.join(item.sql for item in items)})"
+        tests = [pl.sql_expr(self._compare(subject, "=", item)) for item in items]
+        return self._column(pl.any_horizontal(tests))
 
     def _compare(self, left: _Operand, sign: str, right: _Operand) -> str:
         if sign != "<=>" and "NULL" in (left.sql.upper(), right.sql.upper()):
@@ -99,17 +105,20 @@ class Rewriter:
         sides = [self._alike(left, right), self._alike(right, left)]
         values = [self._values(side) for side in sides]
         _check_not_mixed(*values)
-        if sign in _ASCENDING | _DESCENDING and all(
-            each.dtype in (pl.String, pl.Categorical) for each in values
-        ):
-            sides = [f"LOWER(CAST({side} AS TEXT))" for side in sides]
+        if sign in _ASCENDING | _DESCENDING and all(each.dtype == pl.String for each in values):
+            sides = [f"LOWER({side})" for side in sides]
+        if all(map(is_number, values)) and any(each.dtype.is_decimal() for each in values):
+            values = comparable(*values)
+            sides = [self._column(each) for each in values]
         for position, each in enumerate(values):
             if each.dtype.is_float() and each.is_nan().any():  # which polars ranks above every number
                 sides[position] = self._column(each.fill_nan(None))
         return f"({sides[0]} {sign} {sides[1]})"
 
     def _alike(self, operand: _Operand, other: _Operand) -> str:
-        """The operand's SQL. Quoted text is read as the other operand's kind of value."""
+        """The operand's SQL. A literal is read as the other operand's kind of value."""
+        if operand.number is not None and (other.number is not None or is_exact(self._values(other.sql))):
+            return self._column(pl.lit(operand.number))
         if operand.literal is None or other.literal is not None:
             return operand.sql
         kind = self._values(other.sql).dtype
@@ -125,6 +134,11 @@ class Rewriter:
         return operand.sql
 
     def _operand(self, nodes: list[Node]) -> _Operand:
+        for negation in ([], ["NOT"]):
+            ending = list(map(keyword, nodes[-2 - len(negation) :]))
+            if ending in (["IS", *negation, "TRUE"], ["IS", *negation, "FALSE"]):  # never a gap
+                subject = self._operand(nodes[: -len(ending)]).sql
+                return _Operand(f"({' '.join(negation)} COALESCE(({subject}) = {ending[-1]}, FALSE))")
         runs, operators = split(nodes, _OTHER_OPERATORS)
         parts = [self._sum(run) for run in runs]
         return parts[0] if not operators else _Operand(_interleaved([part.sql for part in parts], operators))
@@ -144,35 +158,56 @@ class Rewriter:
     def _factor(self, nodes: list[Node]) -> _Operand:
         if len(nodes) > 1 and nodes[0] == "-":
             inner = self._factor(nodes[1:])
-            if self._values(inner.sql).dtype.is_integer() and not inner.sql.isdecimal():
+            if inner.number is not None:
+                return _Operand(f"- {inner.sql}", number=inner.number.copy_negate())
+            if is_exact(self._values(inner.sql)) and not inner.sql.isdecimal():
                 return _Operand(self._arithmetic(_Operand("0"), "-", inner))
             return _Operand(f"- {inner.sql}")
-        words = []
-        for previous, node in pairwise(["", *nodes]):
+        words: list[str] = []
+        for previous, node in pairwise(["", *self._with_tally_worked_out(nodes)]):
             if isinstance(node, str):
-                words.append(node)
-            elif keyword(previous) in ("POWER", "POW"):  # in floats, which do not wrap round
-                arguments = [self._clauses(run) for run in split(node.inside, {","})[0]]
-                words.append(f"({', '.join(f'CAST({each} AS DOUBLE)' for each in arguments)})")
+                words.append(as_sql(node))
+            elif function := FUNCTIONS.get((keyword(previous), len(runs := split(node.inside, {","})[0]))):
+                words[-1] = self._column(function(*map(self._argument, runs)))
             else:
                 words.append(f"{node.opener} {self._clauses(node.inside)} {node.closer}")
-        return _Operand(" ".join(words), text_literal(nodes))
+        return _Operand(" ".join(words), text_literal(nodes), decimal_literal(nodes))
+
+    def _argument(self, nodes: list[Node]) -> pl.Series:
+        values = self._values(self._clauses(nodes))
+        if not is_number(values):
+            raise ConditionError("it does arithmetic on what is not a number")
+        return values
+
+    def _with_tally_worked_out(self, nodes: list[Node]) -> list[Node]:
+        """Replace a COUNT or a SUM, of all rows or OVER (PARTITION BY ...), by a column.
+
+        Older releases of polars count all rows whatever the partition, and sum nothing but gaps to 0.
+        """
+        window: list[Node]
+        match nodes:
+            case [name, Bracket() as call]:
+                window = []
+            case [name, Bracket() as call, over, Bracket(inside=window)] if keyword(over) == "OVER":
+                pass
+            case _:
+                return nodes
+        if keyword(name) not in ("COUNT", "SUM") or {"ORDER", "ROWS", "RANGE"} & set(map(keyword, window)):
+            return nodes
+        counted = self._clauses(call.inside)
+        tally = pl.sql_expr(f"COUNT({counted})")
+        if keyword(name) == "SUM":
+            tally = pl.when(tally > 0).then(pl.sql_expr(f"SUM({counted})"))
+        keys = [pl.sql_expr(self._clauses(run)) for run in split(window, {"BY", ","})[0][1:]]
+        return [self._column(tally.over(keys) if keys else tally)]
 
     def _arithmetic(self, left: _Operand, sign: str, right: _Operand) -> str:
         first, second = self._alike(left, right), self._alike(right, left)
         a, b = self._values(first), self._values(second)
         if sign in _SUMS:
             _check_not_mixed(a, b)
-        if (
-            all(each.dtype.is_integer() or each.dtype == pl.Boolean for each in (a, b))
-            and sign in _MAY_OVERFLOW
-        ):
-            apply = _MAY_OVERFLOW[sign]
-            if (apply(a.cast(pl.Float64), b.cast(pl.Float64)).abs() > _LARGEST_WHOLE).any():
-                raise ConditionError("its arithmetic reaches whole numbers of over 38 digits")
-            return self._column(_widened(apply(a.cast(pl.Int128), b.cast(pl.Int128))))
-        if sign == "/" and a.dtype.is_numeric() and b.dtype.is_numeric():  # by zero, a gap
-            return self._column(a.cast(pl.Float64) / b.cast(pl.Float64).replace(0, None))
+        if is_number(a) and is_number(b):
+            return self._column(calculate(a, sign, b))
         return f"({first} {sign} {second})"
 
     def _values(self, sql: str) -> pl.Series:
@@ -187,14 +222,6 @@ class Rewriter:
 
 def _interleaved(parts: list[str], separators: list[str]) -> str:
     return " ".join(f"{part} {word}" for part, word in zip_longest(parts, separators, fillvalue="")).strip()
-
-
-def _widened(values: pl.Series) -> pl.Series:
-    """Whole numbers in a type in which they can be negated and summed; short floats as they are written."""
-    if values.dtype.is_integer():
-        is_small = (values.cast(pl.Float64).abs() < _SAFE_IN_64_BITS).all()
-        return values.cast(pl.Int64 if is_small else pl.Int128)
-    return values.cast(pl.String).cast(pl.Float64) if values.dtype == pl.Float32 else values
 
 
 def _check_not_mixed(a: pl.Series, b: pl.Series) -> None:

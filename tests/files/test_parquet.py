@@ -1,9 +1,10 @@
 """Parquet files and folders as pandas, Spark and Arrow write them."""
 
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -12,6 +13,8 @@ import pytest
 
 from nearkin import InputError, read_table
 from nearkin.files import parquet
+from nearkin.files.write import write_table
+from tests.commands import run_python
 
 
 def save(folder, **parts):
@@ -126,3 +129,61 @@ def test_parquet_is_read_in_batches_and_trusted_for_its_types(tmp_path, monkeypa
     )
     table.to_parquet(tmp_path / "t.parquet")
     assert read_table(tmp_path / "t.parquet").rows() == [("12345", 1.0), ("54321", None)] * 3
+
+
+def test_periods_need_neither_pandas_nor_its_metadata(tmp_path):
+    months = pa.Table.from_pandas(pd.DataFrame({"month": pd.period_range("2020-01", periods=1, freq="M")}))
+    pq.write_table(months.replace_schema_metadata(), tmp_path / "t")
+    script = "import sys, nearkin; print(nearkin.read_table(sys.argv[1])['month'][0])"
+    done = run_python("-c", script, tmp_path / "t")
+    assert (done.stdout.strip(), done.stderr) == ("2020-01-01", "")
+
+
+@pytest.mark.parametrize(
+    ("stored", "values"),
+    [
+        (pa.array([time(0, 0, 30), time(13, 5)], pa.time32("s")), [time(0, 0, 30), time(13, 5)]),
+        (pa.array([Decimal("1.25")], pa.decimal256(20, 2)), [Decimal("1.25")]),
+        (pa.FixedShapeTensorArray.from_numpy_ndarray(np.eye(2)), [[1, 0], [0, 1]]),
+        (pa.array([np.array([1.5, 0.25], np.float16)]), [[1.5, 0.25]]),
+    ],
+    ids=["seconds", "decimal", "tensor", "halves"],
+)
+def test_types_that_some_releases_of_polars_misread(tmp_path, stored, values):
+    pq.write_table(pa.table({"a": stored}), tmp_path / "t")
+    assert read_table(tmp_path / "t")["a"].to_list() == values
+
+
+def test_the_enum_of_a_later_polars_keeps_its_order(tmp_path):
+    sizes = pa.DictionaryArray.from_arrays(pa.array([2, 0], pa.uint8()), ["S", "M", "L"], ordered=True)
+    towns = pa.array(["York", "Leeds"]).dictionary_encode()
+    fields = [pa.field("size", sizes.type, metadata={"_PL_ENUM_VALUES2": "1;S1;M1;L"}), ("town", towns.type)]
+    pq.write_table(pa.table([sizes, towns], schema=pa.schema(fields)), tmp_path / "t")
+    table = read_table(tmp_path / "t")
+    assert table.dtypes == [pl.Enum(["S", "M", "L"]), pl.Categorical]
+    assert table.rows() == [("L", "York"), ("S", "Leeds")]
+
+
+def test_usual_files_need_no_pyarrow(tmp_path, monkeypatch):
+    at = pd.Timestamp("2024-01-31 12:00:00.000000001")
+    columns = {"line": pd.Categorical([7]), "animal": ["pandas"], "at": [at], "clock": [time(9)]}
+    pd.DataFrame(columns).to_parquet(tmp_path / "pandas")
+    spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(pa.table({"at": [datetime(1950, 1, 1, 0, 0, 0, 1)]}), tmp_path / "spark", **spark)
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    assert read_table(tmp_path / "pandas").rows() == [("7", "pandas", datetime(2024, 1, 31, 12), time(9))]
+    assert read_table(tmp_path / "spark").rows() == [(datetime(1950, 1, 1, 0, 0, 0, 1),)]
+
+
+def test_categories_are_joined_across_batches(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 2)
+    (folder := tmp_path / "run [1]").mkdir()
+    batches = [pl.DataFrame({"a": list(cells)}, {"a": pl.Categorical}) for cells in ("zyx", "wxv")]
+    write_table(batches, folder / "t.parquet")
+    column = read_table(folder / "t.parquet")["a"]
+    assert (column.dtype, "".join(column), capfd.readouterr().err) == (pl.Categorical, "zyxwxv", "")
+
+
+def test_numbers_taken_as_text_have_one_spelling(tmp_path):
+    save(tmp_path, t={"code": [1e16, 2.5e-7, 1.5]})
+    assert read_table(tmp_path / "t", text=["code"])["code"].to_list() == ["1e+16", "2.5e-7", "1.5"]

@@ -21,6 +21,11 @@ def is_text(series: pl.Series) -> bool:
     return isinstance(series.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
+def categories_as_text(series: pl.Series) -> pl.Series:
+    """Unordered categories as text, which every release of polars sorts by spelling and joins to others."""
+    return series.cast(pl.String) if series.dtype == pl.Categorical else series
+
+
 def kind_of(dtype: pl.DataType) -> str | None:
     """The kind of quantity that a type holds, if it holds one."""
     return "number" if dtype.is_numeric() else _KIND_OF_TYPE.get(dtype.base_type())
@@ -39,7 +44,7 @@ def magnitudes(series: pl.Series) -> Floats:
         series, per_second = clock.dt.epoch("us"), 1e6
     elif isinstance(dtype, pl.Duration):
         series, per_second = series.dt.total_microseconds(), 1e6
-    elif isinstance(dtype, pl.Time):
+    elif dtype == pl.Time:  # which some releases give as the class, not an instance
         series, per_second = series.to_physical(), 1e9
     else:
         series = series.cast(pl.Float64)

@@ -23,7 +23,7 @@ from nearkin.columns.cell_types import (
 )
 from nearkin.columns.dates import ISO_MONTH, USUAL_CENTURY, century_around, read_dates, read_iso
 from nearkin.columns.missing import figures_only, missing_numbers, read_text, without
-from nearkin.columns.numbers import currencies, plain_readings, read_plain
+from nearkin.columns.numbers import currencies, plain_readings, read_plain, written_out
 from nearkin.columns.origin import Origin
 from nearkin.columns.zones import clock_time
 from nearkin.errors import InputError
@@ -127,7 +127,7 @@ class ColumnParser:
         """A column that its source has typed."""
         values = self._without_missing_numbers(values)
         if self._declared == "text" and (values.dtype.is_numeric() or values.dtype == pl.Date):
-            return values.cast(pl.String)
+            return written_out(values)
         if isinstance(values.dtype, pl.Categorical | pl.Enum):
             return (
                 without(values.cast(pl.String), self._missing).cast(values.dtype) if self._missing else values
@@ -193,8 +193,8 @@ class ColumnParser:
     def _without_missing_numbers(self, values: pl.Series) -> pl.Series:
         if not self._missing or not values.dtype.is_numeric():
             return values
-        codes = pl.Series(missing_numbers(self._missing), dtype=pl.Float64)
-        return values.set(values.cast(pl.Float64).is_in(codes.implode()).fill_null(False), None)
+        is_code = values.cast(pl.Float64).is_in(missing_numbers(self._missing)).fill_null(False)
+        return values.clear(len(values)).zip_with(is_code, values)
 
     def _show_text(self, cell_type: CellType, odd: pl.Series, values: pl.Series) -> bool:
         """Whether the cells that are not of the column's likely type show that it is text."""

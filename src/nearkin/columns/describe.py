@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.columns.cells import Spellings
+from nearkin.columns.cells import Spellings, categories_as_text
 from nearkin.names import match_key, tidy
 
 _COMMONEST = 3
@@ -67,7 +67,7 @@ def most_telling(table: pl.DataFrame, columns: list[str], by: str, most: int) ->
 
 def _with_nulls(column: pl.Series) -> pl.Series:
     """Decimals as floats, and NaN as null, under a name that polars cannot take for a pattern."""
-    column = column.alias("value")
+    column = categories_as_text(column.alias("value"))
     if column.dtype.is_decimal():
         return column.cast(pl.Float64)
     return column.fill_nan(None) if column.dtype.is_float() else column

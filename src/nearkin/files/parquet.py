@@ -3,10 +3,8 @@
 polars reads the files. pyarrow, which is optional, reads the few columns that polars cannot.
 """
 
-import base64
 import json
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -15,20 +13,20 @@ from typing import Any
 
 import polars as pl
 
+from nearkin.columns.numbers import written_out
 from nearkin.columns.zones import with_zone
 from nearkin.errors import InputError
-from nearkin.files import limits
+from nearkin.files import limits, old_polars
 from nearkin.files.damage import damaged
 from nearkin.files.folders import partition_table
 from nearkin.files.options import ReadOptions
+from nearkin.files.parquet_footer import Footer
 from nearkin.files.periods import period_starts
 from nearkin.files.source import Batch, Source, pick
 from nearkin.names import match_key, quoted
 
 BATCH_CELLS = 2_000_000
 _DECIMAL_DIGITS = 38  # the most that polars holds
-# A zone such as +05:30, after its length, in the Arrow schema. polars knows only offsets of whole hours.
-_PART_HOUR_ZONE = re.compile(rb"\x06\0\0\0[-+]\d\d:(?!00)\d\d\0")
 
 
 class Parquet(Source):
@@ -101,9 +99,9 @@ class Parquet(Source):
 
     @cached_property
     def _categories(self) -> dict[str, pl.DataType]:
-        """The types of the columns that pandas held as categories, of which polars sees only the values."""
+        """The types of the columns that were saved as categories, of which polars sees only the values."""
         kinds: dict[str, pl.DataType] = {}
-        for name, ordered in self._parts[0].pandas_categoricals().items():
+        for name, ordered in self._parts[0].categoricals().items():
             stored = self._schema.get(name)
             if stored is not None and stored.is_numeric():  # the file keeps no order but that of the numbers
                 used = pl.concat(part.distinct(name).cast(stored) for part in self._parts).unique().sort()
@@ -111,7 +109,7 @@ class Parquet(Source):
             elif stored == pl.Categorical and ordered:
                 try:
                     levels = [level for part in self._parts for level in part.levels(name)]
-                    kinds[name] = pl.Enum(list(dict.fromkeys(levels)))
+                    kinds[name] = pl.Enum(list(dict.fromkeys(levels))) if levels else pl.Categorical()
                 except ModuleNotFoundError:
                     self._reading.notify(
                         f"{self.name}: to keep the order of the categories in {name!r}, install pyarrow."
@@ -123,21 +121,29 @@ class Parquet(Source):
         return column if kind is None else _as_text(column).cast(kind)
 
 
+class _BeyondPolarsError(Exception):
+    """What a file has that polars cannot read."""
+
+
 class _Part:
     """One Parquet file."""
 
     def __init__(self, path: Path, name: str, as_stored: Collection[str]) -> None:
         self.path, self._name, self._as_stored = path, name, set(map(match_key, as_stored))
         with self._refusing_damage():
-            with path.open("rb") as stream:  # given a path, polars would take [1] or * in it for a pattern
-                self._metadata = pl.read_parquet_metadata(stream)
-            self._table = self._scan()
+            self._footer = Footer(path)
+            try:
+                self._table: pl.LazyFrame | None = self._scan()
+            except _BeyondPolarsError as what:
+                self._table, self._needs_pyarrow_for = None, str(what)
             if self._table is None:
                 self.length = self._by_pyarrow().metadata.num_rows
-                empty = _from_arrow(self._by_pyarrow().schema_arrow.empty_table())
+                fields = self._by_pyarrow().schema_arrow
+                empty, self._periods = _from_arrow(_no_rows(fields)), _arrow_periods(fields)
             else:
                 self.length = self._table.select(pl.len()).collect().item()
-                empty = pl.DataFrame(schema=self._table.collect_schema())
+                empty = pl.DataFrame(schema=_with_named_zones(self._table.collect_schema()))
+                self._periods = _polars_periods(empty.schema)
         self._empty = self._without_extensions(empty)
         self.schema = self._empty.schema
 
@@ -153,70 +159,81 @@ class _Part:
                 for start in range(0, self.length, step):
                     yield self._without_extensions(self._table.slice(start, step).collect())
 
-    def pandas_categoricals(self) -> dict[str, bool]:
-        """The columns that pandas held as categories, and whether each was ordered."""
-        try:
-            return {
-                column["field_name"]: bool(column["metadata"]["ordered"])
-                for column in json.loads(self._metadata["pandas"])["columns"]
-                if column["pandas_type"] == "categorical"
-            }
-        except (KeyError, TypeError, ValueError):  # not written by pandas
-            return {}
+    def categoricals(self) -> dict[str, bool]:
+        """The columns that were saved as categories, and whether each may have been ordered."""
+        if self._footer.has_polars_enums and pl.Enum not in self.schema.dtypes():  # by a later release
+            return {name: True for name, kind in self.schema.items() if kind == pl.Categorical}
+        return self._footer.pandas_categoricals()
 
     def distinct(self, name: str) -> pl.Series:
         step = max(BATCH_CELLS // len(self.schema), 1)
         return pl.concat(cells[name].unique() for cells in self.batches(step)).drop_nulls()
 
     def levels(self, name: str) -> list[str]:
-        """A column's categories in their order, which is that of the dictionaries stored with its values."""
+        """An ordered column's categories, from the dictionaries stored with its values; else none."""
         import pyarrow.parquet
 
         with self._refusing_damage(), pyarrow.parquet.ParquetFile(self.path) as file:
             chunks = file.read([name]).column(0).chunks
-        return [level for chunk in chunks for level in chunk.dictionary.to_pylist()]
+        return [level for chunk in chunks if chunk.type.ordered for level in chunk.dictionary.to_pylist()]
 
-    def _scan(self) -> pl.LazyFrame | None:
-        """The file as polars reads it, or None if it has a column that polars cannot hold."""
-        if _PART_HOUR_ZONE.search(base64.b64decode(self._metadata.get("ARROW:schema", ""))):
-            return None
+    def _scan(self) -> pl.LazyFrame:
+        """The file as polars reads it. Raises `_BeyondPolarsError` if it has a column that polars cannot."""
+        if self._footer.has_part_hour_zones:
+            raise _BeyondPolarsError("a time zone such as +05:30")
+        if misread := old_polars.misread_types(self._footer):
+            raise _BeyondPolarsError(misread)
         table = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-        schema = table.collect_schema()
+        try:
+            schema = table.collect_schema()
+        except (pl.exceptions.PanicException, pl.exceptions.ComputeError):
+            raise _BeyondPolarsError("a type that polars does not know, or is damaged") from None
         if any(isinstance(kind, pl.Decimal) and kind.precision > _DECIMAL_DIGITS for kind in schema.values()):
-            return None
-        # Spark's INT96 moments come as nanoseconds, which reach only from 1677 to 2262.
-        for name in [name for name, kind in schema.items() if kind == pl.Datetime("ns", None)]:
-            largest = table.select(pl.nth(schema.names().index(name)).to_physical().max()).collect().item()
-            if largest == 2**63 - 1:  # what polars makes of any moment outside that range
-                schema[name] = pl.Datetime("us")
+            raise _BeyondPolarsError(f"decimals of over {_DECIMAL_DIGITS} digits")
+        far = self._far_moments(table, schema) if self._footer.has_int96 else []
+        if not far:
+            return table
+        schema.update(dict.fromkeys(far, pl.Datetime("us")))
         return pl.scan_parquet(self.path, glob=False, hive_partitioning=False, schema=schema)
+
+    @staticmethod
+    def _far_moments(table: pl.LazyFrame, schema: pl.Schema) -> list[str]:
+        """The INT96 columns that nanoseconds cannot hold, since those reach only from 1677 to 2262."""
+        far = []
+        for place, (name, kind) in enumerate(schema.items()):
+            if kind == pl.Datetime("ns", None):
+                counts = pl.nth(place).to_physical()
+                # Spark writes whole microseconds, and what has wrapped round is never one.
+                if old_polars.misreads_far_moments() and table.select((counts % 1000).max()).collect().item():
+                    raise _BeyondPolarsError("moments that may be before 1677 or after 2262")
+                if table.select(counts.max()).collect().item() == 2**63 - 1:  # stands for any far moment
+                    far.append(name)
+        return far
 
     def _by_pyarrow(self) -> Any:
         try:
             import pyarrow.parquet
         except ModuleNotFoundError:
             raise InputError(
-                f"{self._name} has a time zone such as +05:30, or decimals of over {_DECIMAL_DIGITS} digits. "
-                "To read those, install pyarrow."
+                f"{self._name} has {self._needs_pyarrow_for}. To read it, install pyarrow."
             ) from None
         return pyarrow.parquet.ParquetFile(self.path, coerce_int96_timestamp_unit="us")
 
     def _without_extensions(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Turn pandas' periods into their first moments, and other libraries' own types into plain ones."""
-        if not any(isinstance(kind, pl.Extension) for kind in cells.dtypes):
+        if not self._footer.has_extension_types:
             return cells
         return pl.DataFrame(
             [self._plain(column.alias(""), column.name).alias(column.name) for column in cells]
         )
 
     def _plain(self, column: pl.Series, heading: str) -> pl.Series:
-        kind = column.dtype
-        if not isinstance(kind, pl.Extension):
+        if hasattr(column.dtype, "ext_name"):
+            column = column.ext.storage()
+        if heading not in self._periods or match_key(heading) in self._as_stored:
             return column
-        if kind.ext_name() != "pandas.period" or match_key(heading) in self._as_stored:
-            return column.ext.storage()
-        frequency = json.loads(kind.ext_metadata() or "{}").get("freq", "")
-        starts = period_starts(column.ext.storage(), frequency)
+        frequency = self._periods[heading]
+        starts = period_starts(column, frequency)
         if starts is None:
             raise InputError(
                 f"{self._name}: column {heading!r} holds pandas periods of frequency {frequency!r}, which "
@@ -231,6 +248,11 @@ class _Part:
         except InputError:
             raise
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as problem:
+            if "Not yet supported" in str(problem):
+                raise InputError(
+                    f"{self._name} has a type that polars {pl.__version__} cannot read, such as 128-bit "
+                    "integers. Upgrade polars, or save that column as text."
+                ) from None
             raise damaged(self._name, "Parquet", problem) from None
 
 
@@ -245,8 +267,37 @@ def _can_join(one: pl.DataType, other: pl.DataType) -> bool:
 
 def _as_text(values: pl.Series) -> pl.Series:
     """Categories as text, with the number 12.0 as 12 whatever else is in the batch."""
-    text = values.cast(pl.String)
+    text = written_out(values)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def _polars_periods(schema: Mapping[str, Any]) -> dict[str, str]:
+    """The frequency of each column of pandas' periods."""
+    return {
+        name: json.loads(kind.ext_metadata() or "{}").get("freq", "")
+        for name, kind in schema.items()
+        if hasattr(kind, "ext_name") and kind.ext_name() == "pandas.period"
+    }
+
+
+def _arrow_periods(fields: Any) -> dict[str, str]:
+    """The same from pyarrow, which knows the type only once pandas has registered it."""
+    periods = {}
+    for field in fields:
+        metadata = field.metadata or {}
+        if getattr(field.type, "extension_name", None) == "pandas.period":
+            periods[field.name] = field.type.freq
+        elif metadata.get(b"ARROW:extension:name") == b"pandas.period":
+            periods[field.name] = json.loads(metadata[b"ARROW:extension:metadata"]).get("freq", "")
+    return periods
+
+
+def _with_named_zones(schema: pl.Schema) -> pl.Schema:
+    """Older releases of polars name a zone such as +02:00 only once they read its moments."""
+    for name, kind in schema.items():
+        if isinstance(kind, pl.Datetime) and kind.time_zone and kind.time_zone[0] in "+-":
+            schema[name] = pl.Datetime(kind.time_unit, _named_zone(kind.time_zone))
+    return schema
 
 
 def _named_zone(offset: str) -> str | None:
@@ -256,18 +307,29 @@ def _named_zone(offset: str) -> str | None:
     return getattr(with_zone(clocks, pl.Series([winter.utcoffset()] * 2)).dtype, "time_zone", None)
 
 
+def _no_rows(fields: Any) -> Any:
+    """An empty table. pyarrow's own `empty_table` fails on tensors."""
+    import pyarrow
+
+    return pyarrow.Table.from_batches([], fields)
+
+
 def _from_arrow(table: Any) -> pl.DataFrame:
     """Hand pyarrow's rows to polars, with names for fixed offsets and very wide decimals as floats."""
     import pyarrow
 
     columns = []
     for name, values in zip(table.schema.names, table.columns, strict=True):
+        if isinstance(values.type, pyarrow.BaseExtensionType):
+            values = values.cast(values.type.storage_type)
         kind = values.type
         if pyarrow.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
             values = values.cast(pyarrow.timestamp(kind.unit, _named_zone(kind.tz)))
-        elif pyarrow.types.is_decimal(kind) and kind.precision > _DECIMAL_DIGITS:
+        elif pyarrow.types.is_decimal(kind) and kind.precision <= _DECIMAL_DIGITS:
+            values = values.cast(pyarrow.decimal128(kind.precision, kind.scale))
+        elif pyarrow.types.is_decimal(kind):
             # Whole ones may be identifiers, which floats would merge.
             text = pl.Series(values.cast(pyarrow.string()))
-            values = text.cast(pl.Float64) if kind.scale else text.cast(pl.Int128)
+            values = text.cast(pl.Float64) if kind.scale else text.cast(pl.Decimal(_DECIMAL_DIGITS, 0))
         columns.append(pl.Series(name, values))
     return pl.DataFrame(columns)

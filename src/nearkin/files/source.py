@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from nearkin.files.old_polars import shared_categories
+
 
 class Batch(NamedTuple):
     """Some rows of a file, as its format gives them."""
@@ -32,8 +34,9 @@ class Source(ABC):
 
     def whole(self, names: Sequence[str] | None = None) -> Batch:
         """All the rows, in the columns called `names` or else in all."""
-        parts = [(pick(batch.cells, names or self.names), batch.lines) for batch in self.batches()]
-        return Batch(pl.concat(cells for cells, _ in parts), pl.concat(lines for _, lines in parts))
+        with shared_categories():
+            parts = [(pick(batch.cells, names or self.names), batch.lines) for batch in self.batches()]
+            return Batch(pl.concat(cells for cells, _ in parts), pl.concat(lines for _, lines in parts))
 
     def at(self, line: int) -> str:
         """The start of a message about a row."""

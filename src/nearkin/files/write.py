@@ -1,5 +1,6 @@
 """Tables out: CSV, TSV, Parquet or xlsx, batch by batch, with text that no spreadsheet will run."""
 
+import glob
 import gzip
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -10,6 +11,7 @@ import polars as pl
 from nearkin.columns.missing import GAPS
 from nearkin.errors import InputError
 from nearkin.files.number_columns import NumberColumn
+from nearkin.files.old_polars import shared_categories
 from nearkin.files.source import unique_names
 from nearkin.forks import require_polars
 from nearkin.output import ByteSink, standard_output, whole_file
@@ -123,8 +125,9 @@ def _write_parquet(batches: Iterator[pl.DataFrame], scratch: Path, untyped: Coll
         pl.nth(names.index(name)).cast(column.dtype) for name, column in watched.items() if column.dtype
     ]
     try:
-        with scratch.open("wb") as stream:
-            pl.scan_ipc(parts, glob=False).with_columns(numbers).sink_parquet(stream)
+        with shared_categories():
+            spooled = pl.scan_ipc([glob.escape(str(part)) for part in parts])
+            spooled.with_columns(numbers).sink_parquet(scratch)
     except pl.exceptions.ComputeError as problem:  # how polars reports a full disk
         raise OSError(str(problem)) from problem
 

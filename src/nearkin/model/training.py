@@ -12,6 +12,7 @@ from nearkin.columns.column import AS_ASKED, Column, Values, gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.columns.encoding import encode_columns
 from nearkin.columns.infer import column_as_typed, infer_schema, parse_text
+from nearkin.columns.numbers import written_out
 from nearkin.columns.schema import Schema
 from nearkin.columns.series import as_series
 from nearkin.errors import InputError
@@ -256,7 +257,7 @@ def _plain(ids: pl.Series) -> pl.Series:
         whole = ids.cast(pl.Int64, strict=False)
         if whole.null_count() == ids.null_count() and (whole == ids).all():
             return whole
-    return ids.cast(pl.String)
+    return written_out(ids)
 
 
 def _check_size(table: InputTable) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Ints
-from nearkin.columns.cells import is_text
+from nearkin.columns.cells import categories_as_text, is_text
 from nearkin.columns.column import gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.columns.notation import Notation
@@ -27,7 +27,8 @@ def filled_series(cells: pl.Series, fill: Fill, known_cells: pl.Series, notation
         cells = cells.cast(new.dtype, strict=False)
     places = np.arange(len(cells))
     places[fill.rows] = len(cells) + np.arange(len(new))
-    return pl.concat([cells, new.alias(cells.name)]).gather(places)
+    joined = pl.concat([categories_as_text(cells), categories_as_text(new).alias(cells.name)])
+    return joined.gather(places).cast(cells.dtype)
 
 
 def filled_table(

@@ -14,6 +14,7 @@ import fastexcel
 import polars as pl
 
 from nearkin.columns.missing import GAPS
+from nearkin.columns.numbers import written_out
 from nearkin.errors import InputError
 from nearkin.files.choice import announce_choice, named_table
 from nearkin.files.damage import damaged
@@ -119,7 +120,7 @@ class Sheet(Grid):
         if not shown.count():
             return text
         exact = self._floats[:, place].gather(rows - 1)
-        return exact.cast(pl.String).zip_with((exact != shown).fill_null(False) & shown.is_not_nan(), text)
+        return written_out(exact).zip_with((exact != shown).fill_null(False) & shown.is_not_nan(), text)
 
     @cached_property
     def _floats(self) -> pl.DataFrame:

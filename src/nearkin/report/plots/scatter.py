@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearkin.arrays import Floats
+from nearkin.columns.cells import categories_as_text
 from nearkin.columns.dataframes import InputTable
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
@@ -176,9 +177,10 @@ def _drawn(
         raise InputError("The table has no rows to plot.")
     groups = ColourGroups("", [], np.zeros(len(source), np.intp))
     if by is not None:
-        groups = ColourGroups.of(source[find(by, source.names)])
+        groups = ColourGroups.of(categories_as_text(source[find(by, source.names)]))
     rows = thinned(groups.codes, MOST_ROWS if thin else len(source))
-    return [source[find(name, source.names)].gather(rows) for name in columns], groups.take(rows)
+    drawn = [categories_as_text(source[find(name, source.names)].gather(rows)) for name in columns]
+    return drawn, groups.take(rows)
 
 
 def _scatter(

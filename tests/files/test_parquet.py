@@ -114,11 +114,13 @@ def test_pandas_categoricals(tmp_path, monkeypatch):
 
 
 def test_pandas_periods_are_their_first_moments(tmp_path):
-    frequencies = ["M", "2M", "Q", "Q-MAR", "Y", "Y-JUN", "W", "W-WED", "D", "h", "15min", "s"]
+    frequencies = ["M", "2M", "Q", "Q-MAR", "Y", "W", "W-WED", "D", "h", "15min", "s"]
     days = pd.to_datetime(["1965-02-11 03:30", None, "2024-11-30 00:00"])
-    pd.DataFrame({each: days.to_period(each) for each in frequencies}).to_parquet(tmp_path / "t")
+    periods = {each: days.to_period(each) for each in frequencies}
+    periods["year to June"] = days.to_period(pd.offsets.YearEnd(month=6))
+    pd.DataFrame(periods).to_parquet(tmp_path / "t")
     for column in read_table(tmp_path / "t"):
-        first, _, last = days.to_period(column.name).start_time
+        first, _, last = periods[column.name].start_time
         assert column.cast(pl.Datetime).to_list() == [first, None, last], column.name
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Floats, Matrix, dot_products
 from nearkin.hashing import scattered
 from nearkin.search.compiler import kernel, step
 from nearkin.search.compiler.simd import load_first, pointers, rounded, splat, summed
@@ -75,7 +75,7 @@ class CostEstimate:
         leaves = leaves_of(splits)
         lows, highs = corners_of_leaves(rows, scaling, order, splits, leaves, queries.shape[1])
         differences = np.minimum(np.maximum(queries[:, None], lows), highs) - queries[:, None]
-        reached = np.vecdot(differences, differences) <= self.radii[:, None] ** 2
+        reached = dot_products(differences, differences) <= self.radii[:, None] ** 2
         leaf_sizes = (splits["last"] - splits["first"])[leaves]
         return float((reached * leaf_sizes).sum() / (len(queries) * len(rows)))
 

@@ -108,7 +108,7 @@ class Tree:
         if worker is None or its_mask is not allowed:
             packed = self._packed if allowed is None else self._restricted(self._packed, allowed)
             try:
-                worker = SingleQueryWorker(packed, self._exact_rows, self._usual_sizes(k, 1))
+                worker = SingleQueryWorker(packed, self._exact_rows, self._usual_sizes(k, 1, 1))
             except KernelsUnavailable:
                 return None
         found = worker.nearest(query, ties, radius)
@@ -171,7 +171,7 @@ class Tree:
             search.unanswered.extend(range(len(queries)))
             return
         batch = QueryBatch(queries, NO_RADII if radii is None else radii.copy(), projected, NO_START_LEAVES)
-        self._answer(search, batch, numbers, 1)
+        self._answer(search, batch, numbers, self._usual_sizes(search.request.k, 1, _ORDERED_FROM))
 
     def _search_in_order(self, search: _TreeSearch, some: slice, threads: int) -> None:
         """Take queries in the order of their start leaves, so that those in a group are near each other."""
@@ -188,6 +188,7 @@ class Tree:
         order.sort()
         order &= 0xFFFFFFFF
         group_size, tasks = self._share_out(len(queries), search.request.k, threads)
+        sizes = self._usual_sizes(search.request.k, group_size, MOST_QUERIES)
 
         def work(task: slice) -> None:
             chosen = order[task]
@@ -198,7 +199,7 @@ class Tree:
                 projected=projected.take(chosen, axis=0) if len(projected) else projected,
                 start_leaves=start_leaves.take(chosen, axis=0),
             )
-            self._answer(search, batch, numbers, group_size)
+            self._answer(search, batch, numbers, sizes)
 
         run_all(work, tasks, threads)
 
@@ -248,9 +249,8 @@ class Tree:
         run_all(work, spans(len(cells), MOST_QUERIES), n_jobs)
         return start_leaves
 
-    def _answer(self, search: _TreeSearch, batch: QueryBatch, numbers: Ints, group_size: int) -> None:
+    def _answer(self, search: _TreeSearch, batch: QueryBatch, numbers: Ints, sizes: BufferSizes) -> None:
         """Answer with the usual buffers or, failing that, with room for every row."""
-        sizes = self._usual_sizes(search.request.k, group_size)
         worker = self._idle_worker(sizes) or self._new_worker(sizes)
         given_up = self._attempt(search, worker, batch, numbers)
         self._idle_workers.append(worker)
@@ -265,10 +265,10 @@ class Tree:
         """Answer what a worker can of a batch. Returns the indexes in it of the queries given up."""
         return worker.answer(search.packed, batch, numbers, search.request.ties, search.sieve, search.consume)
 
-    def _usual_sizes(self, k: int, group_size: int) -> BufferSizes:
+    def _usual_sizes(self, k: int, group_size: int, batch_size: int) -> BufferSizes:
         spare = 8192 if self.plan.in_bytes or not k else 2048
         # + 16 keeps the slots off the same cache sets.
-        return BufferSizes(k, group_size, min(4 * k + spare + 16, self._capacity_for_all))
+        return BufferSizes(k, group_size, min(4 * k + spare + 16, self._capacity_for_all), batch_size)
 
     def _idle_worker(self, sizes: BufferSizes) -> Worker | None:
         try:

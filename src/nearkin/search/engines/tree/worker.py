@@ -29,18 +29,33 @@ from nearkin.search.neighbours import TIE_TOLERANCE, Consumer
 from nearkin.threads import stop_if_failed
 
 CANDIDATES_PER_CALL = 1 << 16
-"""What a task should aim for. There is room for twice as many; a call that runs out of room stops early."""
+"""What a task should aim for. There is room for nearly twice as many; a call that runs out of room stops early."""
 
 MOST_QUERIES = CANDIDATES_PER_CALL // 8
 """In one batch."""
 
+# This keeps a worker's arrays under 4 MiB, from which NumPy asks for huge pages that are resident whole.
+_ROOM_PER_QUERY = 15
+_USUAL_CANDIDATES = 1024  # a group that has more for each query walks again for those that did not fit
+
+# glibc keeps up to twice the largest piece that has been freed. After this one, which is never touched,
+# it keeps a worker's buffers between batches, and they are not faulted in again.
+np.empty(12 << 20, np.uint8)
+
 
 class BufferSizes(NamedTuple):
-    """What a worker is sized for: `capacity` candidates for each query of a group."""
+    """What a worker is sized for: `capacity` candidates for each query of a group, in batches of a size."""
 
     k: int
     group_size: int
     capacity: int
+    batch_size: int = MOST_QUERIES
+
+    @property
+    def room(self) -> int:
+        """For the candidates of one call. Those of any one query fit, so that a call gets somewhere."""
+        each = min(8 * self.k + _USUAL_CANDIDATES, self.capacity) if self.k else self.capacity
+        return max(self.batch_size * _ROOM_PER_QUERY, self.group_size * each, self.capacity)
 
 
 class Worker:
@@ -50,17 +65,16 @@ class Worker:
         self.exact_rows, self.sizes = exact_rows, sizes
         self.group = new_group(tree, sizes.group_size, rotated)
         self.collector = new_collector(sizes.k, sizes.group_size, sizes.capacity, tree.error_bounds.growth)
-        size = max(2 * CANDIDATES_PER_CALL, sizes.capacity * sizes.group_size)
+        size = sizes.room
         padded = size + BLOCK  # vectors are read and written whole
-        # In one piece: glibc then keeps this much between batches, and its pages are not faulted in again.
         memory = np.empty((4, padded))
         self.entries, self.spare = entries_in(memory[:2]), entries_in(memory[2:])
         self.candidates = CandidateBuffer(
-            starts=np.empty(MOST_QUERIES + 1, np.intp),
+            starts=np.empty(sizes.batch_size + 1, np.intp),
             rows=self.entries.rows[:size],  # shared, since candidates are refined where they lie
             totals=np.empty(padded, np.float32),
-            slacks=np.empty(MOST_QUERIES),
-            gave_up=np.empty(MOST_QUERIES, np.intp),
+            slacks=np.empty(sizes.batch_size),
+            gave_up=np.empty(sizes.batch_size, np.intp),
         )
 
     def answer(

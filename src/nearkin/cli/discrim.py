@@ -87,7 +87,7 @@ def command(
     Give one of -k, --kprop and -r. The defaults are SAS's: pooled Mahalanobis distance, equal priors, all
     tied neighbours counted, and Other for a tied posterior. --where applies to the test table too.
     """
-    from nearkin.files.write import check_format, write_table
+    from nearkin.files.write import check_format
     from nearkin.sas import discrim
 
     outputs = {"resubstitution": out, "crossvalidation": outcross, "test": testout}
@@ -111,9 +111,7 @@ def command(
     for stage, path in outputs.items():
         if path is not None:
             source = tested if tested and stage == "test" else training
-            options.report_escaped(
-                write_table(result.output(stage, source.cells), path, untyped=source.untyped)
-            )
+            options.report_escaped(source.write(result.output(stage, source.cells), path))
     if as_json:
         terminal.print_json(result.to_dict())
     elif "-" not in paths:

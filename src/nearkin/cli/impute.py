@@ -48,7 +48,7 @@ def command(data: str, output: str, reading: ReadOptions, **chosen: Any) -> None
         place = file.findings.headings.index(fill.column.name)
         cells = filled.to_series(place)
         filled.replace_column(place, filled_series(cells, fill, cells, schema.notation))
-    unlabelled.write(filled, output, "row", file.untyped)
+    unlabelled.write(filled, output, "row", file)
 
     n_filled = sum(len(fill.rows) for fill in fills)
     terminal.notice(f"Filled {counted(n_filled, 'gap')} in {counted(len(fills), 'column')}.")

@@ -57,5 +57,5 @@ def command(data: str, target: str | None, output: str, reading: ReadOptions, **
     joined = beside(file.cells, scores)
     if (names := joined.columns[file.cells.width :]) != scores.columns:
         summary += f" The table's own columns keep their names, and the new ones are {' and '.join(names)}."
-    unlabelled.write(joined, output, "row", file.untyped)
+    unlabelled.write(joined, output, "row", file)
     terminal.notice(summary)

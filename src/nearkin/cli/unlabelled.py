@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -72,10 +72,10 @@ def read(
     )
 
 
-def write(table: pl.DataFrame, output: str, noun: str, untyped: Collection[str] = ()) -> None:
-    """Write the result, and say so. `noun` is what one of its rows is."""
+def write(table: pl.DataFrame, output: str, noun: str, source: FileRows | None = None) -> None:
+    """Write the result, and say so. `noun` names one of its rows. It may pass on the cells of a `source`."""
     from nearkin.files.write import write_table
 
-    options.report_escaped(write_table(table, output, untyped))
+    options.report_escaped(write_table(table, output) if source is None else source.write(table, output))
     if output != "-":
         terminal.notice(f"Wrote {counted(len(table), noun)} to {output}")

@@ -4,17 +4,20 @@ from collections.abc import Collection
 
 import polars as pl
 
+from nearkin.columns.notation import DECIMAL_MARKS, Notation
 from nearkin.columns.numbers import PLAIN_NUMBER
 
 _FLOAT_DIGITS = 17  # of a float written in full
 _EXPONENT = -1  # stands among the counts of decimals for a cell such as 1e-5
+_WHOLE_OR_THOUSANDS = r"^-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
 
 
 class NumberColumn:
     """Watches a column of text batch by batch, to tell whether numbers could stand for all of its cells.
 
     They can if every cell is a plain number and none has zeros at its end that mean something, as in the
-    codes 250.1 and 250.10. Such zeros mean nothing if every cell has equally many decimals.
+    codes 250.1 and 250.10. Such zeros mean nothing if every cell has equally many decimals. A mark
+    must be the file's decimal mark: where that is a comma, 8,4 is a plain number, and 80.400 is not.
     """
 
     def __init__(self, gaps: Collection[str] = ()) -> None:
@@ -23,12 +26,20 @@ class NumberColumn:
         self._decimals: set[int] = set()  # how many the cells have
         self._has_point_zero = False  # as in 3.0, which is how programs write a whole float
         self._has_padding = False  # as in 2.50
+        self._marks: set[str] = set()
+        self._may_be_thousands = True  # whether every point could separate them
 
     def watch(self, cells: pl.Series) -> None:
         if not self._is_plain or cells.dtype != pl.String:
             self._is_plain = False
             return
         cells = cells.filter(~cells.is_in(self._gaps)) if self._gaps else cells
+        marks = {mark for mark in DECIMAL_MARKS if cells.str.contains(mark, literal=True).any()}
+        self._marks |= marks
+        if "." in marks and self._may_be_thousands:
+            self._may_be_thousands = bool(cells.str.contains(_WHOLE_OR_THOUSANDS).all())
+        if "," in marks:
+            cells = cells.str.replace(",", ".", literal=True)
         self._is_plain = bool(cells.str.contains(PLAIN_NUMBER).all()) and _fit_floats(cells)
         if self._is_plain:
             decimals = cells.str.extract(r"\.([0-9]+)").str.len_bytes().fill_null(0)
@@ -38,10 +49,11 @@ class NumberColumn:
             if cells.str.contains("[eE]").any():
                 self._decimals.add(_EXPONENT)
 
-    @property
-    def dtype(self) -> type[pl.DataType] | None:
-        """The type of number that loses nothing, if any."""
-        if not self._is_plain or (self._has_padding and len(self._decimals) > 1):
+    def dtype(self, notation: Notation) -> type[pl.DataType] | None:
+        """The type of number that loses nothing, if any, in a file of this notation."""
+        if not self._is_plain or not self._marks_are_decimal(notation):
+            return None
+        if self._has_padding and len(self._decimals) > 1:
             return None
         if self._has_point_zero and 0 in self._decimals:  # 3 beside 3.0
             return None
@@ -51,6 +63,17 @@ class NumberColumn:
     def fixed_decimals(self) -> int:
         """How many decimals must be shown for the cells to look as they did; 0 if any number will do."""
         return max(self._decimals) if self._has_padding else 0
+
+    def as_numbers(self, cells: pl.Expr, dtype: type[pl.DataType]) -> pl.Expr:
+        """The watched column in its `dtype`."""
+        return (cells.str.replace(",", ".", literal=True) if "," in self._marks else cells).cast(dtype)
+
+    def _marks_are_decimal(self, notation: Notation) -> bool:
+        if "," in self._marks:
+            return notation.decimal == "," and "." not in self._marks
+        if "." in self._marks and self._may_be_thousands:
+            return notation.decimal == "." or (notation.decimal is None and notation.separator != ";")
+        return True
 
 
 def _fit_floats(cells: pl.Series) -> bool:

@@ -63,6 +63,12 @@ class FileRows:
 
         return schema_as_typed(self.numbered(), list(map(safe_name, names)), target)
 
+    def write(self, table: pl.DataFrame, path: str | os.PathLike[str]) -> int:
+        """`write_table`, for a table that passes on these `cells`."""
+        from nearkin.files.write import write_table
+
+        return write_table(table, path, self.untyped, lambda: self.findings.notation)
+
     def filter(self, kept: pl.Series) -> FileRows:
         values, cells = self.values.filter(kept), self.cells.filter(kept)
         return replace(

@@ -3,12 +3,13 @@
 import glob
 import gzip
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import polars as pl
 
 from nearkin.columns.missing import GAPS
+from nearkin.columns.notation import Notation
 from nearkin.errors import InputError
 from nearkin.files.number_columns import NumberColumn
 from nearkin.files.old_polars import shared_categories
@@ -43,13 +44,18 @@ def beside(cells: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
 
 
 def write_table(
-    table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str], untyped: Collection[str] = ()
+    table: pl.DataFrame | Iterable[pl.DataFrame],
+    path: str | os.PathLike[str],
+    untyped: Collection[str] = (),
+    notation: Callable[[], Notation] = Notation,
 ) -> int:
     """Write a table, or one or more batches of it, whole or not at all, in the format that `path` ends in.
 
     The `untyped` columns are text only because their file had no types; formats that have them get a
-    column as numbers if that changes none of its cells. Return the number of CSV cells that were given
-    a leading apostrophe to keep them from running as formulas.
+    column as numbers if that changes none of its cells. `notation` gives that file's, and is called after
+    the last batch, which may be the one to show it.
+
+    Return the number of CSV cells that were given a leading apostrophe to keep them from running as formulas.
     """
     require_polars("Writing a table")
     batches = iter([table] if isinstance(table, pl.DataFrame) else table)
@@ -59,10 +65,10 @@ def write_table(
             return _write_delimited(batches, sink, ",")
     with whole_file(path) as scratch:
         if suffix == ".parquet":
-            _write_parquet(batches, scratch, untyped)
+            _write_parquet(batches, scratch, untyped, notation)
             return 0
         if suffix == ".xlsx":
-            _write_workbook(batches, scratch, untyped)
+            _write_workbook(batches, scratch, untyped, notation)
             return 0
         with gzip.GzipFile(scratch, "wb", 6, mtime=0) if ".gz" in suffix else scratch.open("wb") as stream:
             return _write_delimited(batches, stream, "\t" if ".tsv" in suffix else ",")
@@ -117,12 +123,16 @@ def _as_cells(column: pl.Series) -> pl.Series:
     return column
 
 
-def _write_parquet(batches: Iterator[pl.DataFrame], scratch: Path, untyped: Collection[str]) -> None:
+def _write_parquet(
+    batches: Iterator[pl.DataFrame], scratch: Path, untyped: Collection[str], notation: Callable[[], Notation]
+) -> None:
     # polars cannot append to a Parquet file, but it can stream many files into one.
     watched = {name: NumberColumn() for name in untyped}
     parts, names = _spool(batches, scratch, watched)
     numbers = [
-        pl.nth(names.index(name)).cast(column.dtype) for name, column in watched.items() if column.dtype
+        column.as_numbers(pl.nth(names.index(name)), dtype)
+        for name, column in watched.items()
+        if (dtype := column.dtype(notation()))
     ]
     try:
         with shared_categories():
@@ -132,12 +142,14 @@ def _write_parquet(batches: Iterator[pl.DataFrame], scratch: Path, untyped: Coll
         raise OSError(str(problem)) from problem
 
 
-def _write_workbook(batches: Iterator[pl.DataFrame], scratch: Path, untyped: Collection[str]) -> None:
+def _write_workbook(
+    batches: Iterator[pl.DataFrame], scratch: Path, untyped: Collection[str], notation: Callable[[], Notation]
+) -> None:
     from nearkin.files.excel.write import within_limits, write_xlsx
 
     watched = {name: NumberColumn(GAPS) for name in untyped}  # a sheet can hold NA among numbers
     parts, names = _spool(within_limits(batches, scratch), scratch, watched)
-    decimals = {name: column.fixed_decimals for name, column in watched.items() if column.dtype}
+    decimals = {name: column.fixed_decimals for name, column in watched.items() if column.dtype(notation())}
     spooled = (_flat(pl.read_ipc(part.read_bytes()), keep=[pl.Duration]) for part in parts)
     write_xlsx(names, spooled, scratch, decimals)
 

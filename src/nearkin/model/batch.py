@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from nearkin.columns.notation import Notation
 from nearkin.errors import within
 from nearkin.files.options import ReadOptions
 from nearkin.files.table_file import FileRows, TableFile, open_table
@@ -47,12 +48,13 @@ def score_file(
     """Write each row of `data` to `output`, unchanged, followed by its prediction."""
     step = max(_CELLS // (len(model.used) + len(model.target.names) + len(quantiles or ()) + 8), 1)
     rows, counts, sample = 0, Counter[tuple[str, str]](), NO_ROWS
-    matches = Matches()
+    matches, notation = Matches(), Notation()
 
     def scored(file: TableFile, batches: Iterator[tuple[FileRows, float]]) -> Iterator[pl.DataFrame]:
-        nonlocal rows, sample, matches
+        nonlocal rows, sample, matches, notation
         done = 0.0
         for table, reached in batches:
+            notation = table.findings.notation
             length = max(len(table.lines), 1)  # even no rows need a header
             for start in range(0, length, step):
                 part = slice(start, start + step)
@@ -79,5 +81,5 @@ def score_file(
         open_table(data, reading, model.schema.unlabelled()) as file,
         closing(one_ahead(file.stream())) as batches,
     ):
-        escaped = write_table(scored(file, batches), output, untyped=file.untyped)
+        escaped = write_table(scored(file, batches), output, file.untyped, lambda: notation)
     return Scored(rows, escaped, counts, sample, matches)

@@ -41,7 +41,8 @@ def write_xlsx(
 ) -> None:
     """Write a sheet in which text is text, never a formula or a link, as is whatever Excel would alter.
 
-    `numbers` are the text columns to write as numbers, each with the decimals to show, or 0 for any.
+    `numbers` are the text columns to write as numbers, each with the decimals to show, or 0 for any. Their
+    only mark is the decimal one, a point or a comma.
     """
     book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True})
     styles = {kind: book.add_format({"num_format": pattern}) for kind, pattern in _FORMATS.items()}
@@ -59,7 +60,7 @@ def write_xlsx(
                 if value is None:
                     continue
                 if place in number_styles and value not in GAPS:
-                    sheet.write_number(line, place, float(value), number_styles[place])
+                    sheet.write_number(line, place, float(value.replace(",", ".")), number_styles[place])
                 elif _write_cell(sheet, line, place, value, styles):
                     _check(path, False, f"{_CHARACTERS:,} characters in a cell")
         book.close()

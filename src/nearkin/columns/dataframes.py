@@ -13,7 +13,8 @@ from nearkin.columns.origin import Findings, Origin
 from nearkin.columns.series import as_series, is_from
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
-from nearkin.names import quoted, safe_name
+from nearkin.names import safe_name
+from nearkin.wording import counted
 
 _IN_MEMORY = Origin()
 _SHORTEST_VECTOR = 4  # beside single values; a shorter list is more likely a slip
@@ -144,20 +145,39 @@ def _open_mapping(X: Mapping[Any, Any]) -> _Columns:
     for cells in X.values():
         is_column = hasattr(cells, "__len__") and not isinstance(cells, str | bytes | dict)
         columns.append(cells if is_column else [cells])
-    lengths = sorted({len(cells) for cells in columns})
-    if len(lengths) > 1 and lengths[0] == 1 and lengths[1] >= _SHORTEST_VECTOR:  # one row, with embeddings
-        columns = [[cells] if _is_one_vector(cells) else cells for cells in columns]
-        lengths = sorted({len(cells) for cells in columns})
-    if len(lengths) > 1:
-        raise InputError(
-            f"The columns {quoted(map(str, X))} have from {lengths[0]} to {lengths[-1]} values. "
-            "Give each column one value for every row."
-        )
-    return _Columns(list(X), max(lengths, default=0), columns.__getitem__)
+    lengths = {len(cells) for cells in columns}
+    if len(lengths) <= 1:
+        return _Columns(list(X), max(lengths, default=0), columns.__getitem__)
+    other_lengths = {}
+    for place, (name, cells) in enumerate(zip(X, columns, strict=True)):
+        if 1 in lengths and _is_one_vector(cells):  # one row, with embeddings
+            columns[place] = [cells]
+        else:
+            other_lengths[str(name)] = len(cells)
+    if set(other_lengths.values()) != {1}:
+        raise _uneven(other_lengths)
+    return _Columns(list(X), 1, columns.__getitem__)
 
 
 def _is_one_vector(cells: Any) -> bool:
-    return len(cells) >= _SHORTEST_VECTOR and all(isinstance(cell, float | np.floating) for cell in cells)
+    """Whether these are numbers, and not all integers. Some may be, since JSON writes 0.0 as 0."""
+    if len(cells) < _SHORTEST_VECTOR:
+        return False
+    types = set(map(type, cells))
+    fractional = {found for found in types if issubclass(found, float | np.floating)}
+    return bool(fractional) and types - fractional <= {int}
+
+
+def _uneven(lengths: dict[str, int]) -> InputError:
+    """The refusal of a dict whose columns, by name, have these lengths."""
+    usual = 1 if 1 in lengths.values() else Counter(lengths.values()).most_common(1)[0][0]
+    like = next(name for name, length in lengths.items() if length == usual)
+    odd = next(name for name, length in lengths.items() if length != usual)
+    as_one_row = " If this is one row with a list in a cell, put the dict in a list." if usual == 1 else ""
+    return InputError(
+        f"Column {odd!r} has {counted(lengths[odd], 'value')}, but {like!r} has {usual:,}. "
+        f"Give each column one value for every row.{as_one_row}"
+    )
 
 
 def _open_array(X: Any) -> _Columns:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,9 @@ def read_vectors(
         if numbers is None:
             raise _not_a_list(cell, name, row_number)
         rows.append(numbers)
-    usual = "in training" if length else "in most rows"
+    usual = "in most rows. Give every row as many, or leave the column out."
+    if length:
+        usual = "in training. Give whole vectors, made as the training vectors were."
     if length is None:
         lengths = Counter(len(numbers) for numbers in rows if len(numbers))
         length = lengths.most_common(1)[0][0] if lengths else 1
@@ -72,7 +75,7 @@ def read_vectors(
             elif len(numbers):
                 raise InputError(
                     f"Row {row_numbers[row]}: column {name!r} has {counted(len(numbers), 'number')}, "
-                    f"but {length:,} {usual}. Give every row as many, or leave the column out."
+                    f"but {length:,} {usual}"
                 )
     if (infinite := np.isinf(vectors).any(axis=1)).any():
         raise InputError(
@@ -114,7 +117,9 @@ def _not_a_list(cell: object, name: str, row_number: int) -> InputError:
             f"Row {row_number}: column {name!r} has '...' in place of most of its numbers, as NumPy prints "
             "a long array. Save the table as Parquet, or turn each array into a list with .tolist() first."
         )
+    as_one_row = " To give one row as a dict, put the dict in a list." if isinstance(cell, Real) else ""
     return InputError(
         f"Row {row_number}: column {name!r} should hold lists of numbers, but here it has "
         f"{clipped(repr(cell), 40)}. Give each row a list such as [0.1, 0.2], or leave the cell empty."
+        f"{as_one_row}"
     )

@@ -319,7 +319,9 @@ def _as_text(explanation: Explanation, excerpt: Excerpt, longest: int | None) ->
     if any(NOT_KEPT in near.values.values() for near in excerpt.neighbours):
         lines += [
             "",
-            *wrap("The model keeps a column's text only if its kind is given as words in training."),
+            *wrap(
+                "The model keeps a column's text only if trained with --kind COL=words (kinds= in Python)."
+            ),
         ]
     if excerpt.other_columns:
         others = listed([cell(name) for name in excerpt.other_columns])

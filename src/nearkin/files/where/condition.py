@@ -1,6 +1,6 @@
 """Choosing rows with an SQL condition, which means what it says or is refused."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import polars as pl
@@ -9,16 +9,24 @@ from nearkin.errors import InputError
 from nearkin.files.options import ReadOptions
 from nearkin.files.where.rewrite import Rewriter
 from nearkin.files.where.syntax import ConditionError, nested, outline, text_literal, tokens_of
-from nearkin.names import find, match_key
+from nearkin.names import find, match, match_key
 
 
 class Condition:
     """A condition on a table with the given column `names`.
 
     `columns` gives the table's name for each one that the condition uses, and `shown` is the option as typed.
+    `untestable` has, for any further names that the user knows, the reason to give for refusing them.
     """
 
-    def __init__(self, text: str, names: Sequence[str], reading: ReadOptions, option: str = "where") -> None:
+    def __init__(
+        self,
+        text: str,
+        names: Sequence[str],
+        reading: ReadOptions,
+        option: str = "where",
+        untestable: Mapping[str, str] | None = None,
+    ) -> None:
         as_typed = '"' not in text and reading.from_shell
         self.shown = f'--{option} "{text}"' if as_typed else reading.option(option, text)
         with self._refusing():
@@ -26,12 +34,9 @@ class Condition:
             self._nodes = nested(tokens)  # before polars sees the text, since it opens files as it parses
             used = pl.sql_expr(outline(tokens)).meta.root_names()
         self._literals = [literal for token in tokens if (literal := text_literal([token]))]
-        try:
-            self.columns = {name: find(quoted_names.get(name, name), names) for name in used}
-        except InputError as problem:
-            raise InputError(
-                f"{self.shown}: {problem} Text goes in single quotes, and a name with spaces in double."
-            ) from None
+        self.columns = {
+            name: self._column(quoted_names.get(name, name), names, untestable or {}) for name in used
+        }
 
     def holds(self, values: pl.DataFrame, rows: int) -> pl.Series:
         """Which rows of the whole table meet the condition. As in SQL, a comparison with a gap does not."""
@@ -42,6 +47,15 @@ class Condition:
             if kept.dtype != pl.Boolean:
                 raise ConditionError("it is not true or false for each row")
         return kept.fill_null(False)
+
+    def _column(self, name: str, names: Sequence[str], untestable: Mapping[str, str]) -> str:
+        try:
+            return find(name, names)
+        except InputError as problem:
+            reason = f"{problem} Text goes in single quotes, and a name with spaces in double."
+        if known := match(name, list(untestable)):
+            reason = untestable[known]
+        raise InputError(f"{self.shown}: {reason}")
 
     def _respelled(self, column: pl.Series) -> pl.Series:
         """Spell a category as the condition does, so that 'Bream' also finds BREAM, as a model would."""

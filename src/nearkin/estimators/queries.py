@@ -131,9 +131,9 @@ class RadiusNeighborsMixin:
         """
         if sort_results and not return_distance:
             raise InputError("return_distance must be True if sort_results is True.")
-        graph = self.radius_neighbors_graph(X, radius, "distance", sort_results)
-        rows = split_by_query(graph.indices.astype(np.intp), graph.indptr)
-        return (split_by_query(graph.data, graph.indptr), rows) if return_distance else rows
+        starts, distances, rows = self._within(*self._check_queries(X), radius, sort_results)
+        by_query = split_by_query(rows, starts)
+        return (split_by_query(distances, starts), by_query) if return_distance else by_query
 
     def radius_neighbors_graph(
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
@@ -158,11 +158,11 @@ class RadiusNeighborsMixin:
         array([[0., 3., 1.]])
         """
         fitted, Q = self._check_queries(X)
-        found = fitted.index.query_radius(Q, self.radius if radius is None else radius, n_jobs=self.n_jobs)
-        graph = _graph(*found, mode, len(fitted.index))
-        if not sort_results:
-            graph.sort_indices()
-        return graph
+        return _graph(*self._within(fitted, Q, radius, sort_results), mode, len(fitted.index))
+
+    def _within(self, fitted: Fitted, Q: Any, radius: Any, by_distance: bool) -> tuple[Ints, Floats, Ints]:
+        radius = self.radius if radius is None else radius
+        return fitted.index._query_radius(Q, radius, None, self.n_jobs, by_row=not by_distance)
 
     def _k_and_radius(self, fitted: Fitted, Q: Any) -> tuple[int | None, Any]:
         return None, self.radius

@@ -91,7 +91,7 @@ class _IndexAsTree:
             raise InputError("count_only and return_distance cannot both be true.")
         if sort_results and not return_distance:
             raise InputError("return_distance must be True if sort_results is True.")
-        radius = np.squeeze(r)
+        radius = np.squeeze(r)[()]
         if count_only:
             return self._index.count(X, radius)
         starts, distances, rows = self._index.query_radius(X, radius)

@@ -2,7 +2,8 @@
 
 A call passes down these modules, and each imports only from those after it:
 
-- `index` holds the current snapshot of the rows, and has its `arguments` checked.
+- `index` holds the current snapshot of the rows, and has its `arguments` checked. `one_row` is its
+  shortcut for a single query.
 - `saving` writes a snapshot to a file, and maps it back.
 - `job` runs one call: duplicate queries, leave-one-out, reported distances, and merging segments' answers.
   `pairs` lists the pairs of rows within a radius.

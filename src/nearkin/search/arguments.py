@@ -23,6 +23,38 @@ def as_table(values: Any, name: str) -> Any:
     return values
 
 
+def like_rows(values: Any, name: str, subject: str, n_columns: int, sparse: bool | None) -> Any:
+    """`values` with an index's columns, and as `sparse` as its rows. None leaves them as they are."""
+    table = as_table(values, name)
+    if table.shape[1] != n_columns:
+        raise InputError(
+            f"{subject} have {table.shape[1]} columns, but the index was built on {n_columns}. "
+            "Give the same columns, in the same order."
+        )
+    if sparse is None or is_sparse(table) == sparse:
+        return table
+    if not sparse:
+        return table.toarray()
+    from scipy.sparse import csr_array
+
+    return csr_array(table, dtype=np.float64)
+
+
+def checked_queries(
+    Q: Any, leave_out: Any, n_columns: int, sparse: bool | None, numbering: Numbering
+) -> tuple[Any, int, Ints | None]:
+    """A caller's `Q` and `leave_out` as `Job.Q`, `Job.n_queries` and `Job.own_rows`."""
+    if Q is None:
+        if leave_out is not None:
+            raise InputError("leave_out was given without Q, where each row leaves out itself. Give Q too.")
+        if numbering.n_rows:
+            return None, numbering.n_rows, np.arange(numbering.n_rows)
+        Q = np.empty((0, n_columns))  # every row has been removed, and those still stored are no queries
+    Q = like_rows(Q, "Q", "The queries", n_columns, sparse)
+    n_queries = int(Q.shape[0])
+    return Q, n_queries, None if leave_out is None else _checked_own_rows(leave_out, n_queries, numbering)
+
+
 def k_or_zero(k: int | None, radius: Any, n_rows: int, leave_one_out: bool) -> int:
     """A caller's optional `k` as `Job.k`."""
     if k is not None:
@@ -60,7 +92,7 @@ def checked_mask(where: Any, numbering: Numbering) -> Bools | None:
     return numbering.allowed(mask)
 
 
-def checked_own_rows(leave_out: Any, n_queries: int, numbering: Numbering) -> Ints:
+def _checked_own_rows(leave_out: Any, n_queries: int, numbering: Numbering) -> Ints:
     """A caller's `leave_out` as `Job.own_rows`."""
     numbers = np.asarray(leave_out)
     if numbers.shape != (n_queries,) or not _are_row_numbers(numbers, numbering):

@@ -15,20 +15,22 @@ from numpy.typing import NDArray
 from nearkin.arrays import Floats, Ints, is_sparse, stack_rows, widened
 from nearkin.errors import InputError
 from nearkin.search import job as jobs
+from nearkin.search import one_row
 from nearkin.search.arguments import (
     as_table,
     checked_mask,
-    checked_own_rows,
+    checked_queries,
     checked_radius,
     checked_removals,
     k_or_zero,
+    like_rows,
 )
 from nearkin.search.engines.choice import METHOD_NAMES
 from nearkin.search.goal import SMALLEST_BATCH, RecallGoal, check_recall
 from nearkin.search.job import Job
 from nearkin.search.metrics.base import Metric
 from nearkin.search.metrics.registry import make_metric
-from nearkin.search.neighbours import NO_ROW, Neighbours, check_k
+from nearkin.search.neighbours import NO_ROW, Neighbours, check_k, sort_by_row
 from nearkin.search.numbering import Numbering
 from nearkin.search.pairs import close_pairs
 from nearkin.search.segments import Segment, Segments
@@ -327,7 +329,8 @@ class Index:
         """
         segments = self._segments if Q is not None and self.recall is None else self._settled(Q)
         k = check_k(k, segments.numbering.n_rows, leave_one_out=Q is None or leave_out is not None)
-        if leave_out is None and (lone := self._nearest_to_one(segments, Q, k, False, where)):
+        plain = leave_out is None and self.recall is None
+        if plain and (lone := one_row.nearest_rows(segments, Q, self.n_columns, k, where)):
             rows, distances = lone
             if max_distance is not None:
                 beyond = distances > checked_radius(max_distance, 1, segments.parts[0].metric, "max_distance")
@@ -359,12 +362,7 @@ class Index:
         >>> starts.tolist(), rows.tolist()
         ([0, 2, 2], [0, 1])
         """
-        plain = isinstance(radius, (float, int, np.float32)) and 0 <= radius < 1e38  # fits float32
-        if plain and (lone := self._nearest_to_one(self._segments, Q, 0, False, where, radius)):
-            rows, distances = lone
-            return np.array((0, len(rows))), distances, rows
-        found = self.neighbours(Q, radius=radius, where=where, n_jobs=n_jobs).single_rows()
-        return found.starts, found.distances, found.rows
+        return self._query_radius(Q, radius, where, n_jobs, False)
 
     def count(self, Q: Any, radius: Any, *, where: Any = None, n_jobs: Threads = ...) -> Ints:
         """Count the rows within `radius` of each query, the boundary included, without listing them.
@@ -466,13 +464,27 @@ class Index:
         segments = self._segments if Q is not None and self.recall is None else self._settled(Q)
         k = k_or_zero(k, radius, segments.numbering.n_rows, Q is None or leave_out is not None)
         numbering = segments.numbering
-        plain = radius is None and leave_out is None and numbering.is_plain
-        if plain and (lone := self._nearest_to_one(segments, Q, k, True, where)):
-            rows, distances = lone
-            counts = segments.parts[0].searchable()[0].counts[rows]
-            return function(Neighbours(np.array((0, len(rows))), rows, counts, distances))
+        plain = radius is None and leave_out is None and self.recall is None
+        if plain and (lone := one_row.neighbours(segments, Q, self.n_columns, k, where)):
+            return function(lone)
         job = self._job(segments, Q, k, radius, where, leave_out, n_jobs)
         return cast(Reduced, jobs.reduce(segments, job, lambda found: function(numbering.renumbered(found))))
+
+    def _query_radius(
+        self, Q: Any, radius: Any, where: Any, n_jobs: Threads, by_row: bool
+    ) -> tuple[Ints, Floats, Ints]:
+        """`query_radius`. With `by_row`, each query's rows are ordered by their numbers alone."""
+        segments = self._segments if Q is not None else self._settled(Q)
+        plain = isinstance(radius, (float, int, np.float32, np.integer)) and 0 <= float(radius) < 1e300
+        if plain and (lone := one_row.nearest_rows(segments, Q, self.n_columns, 0, where, radius)):
+            starts, (rows, distances) = np.array((0, len(lone[0]))), lone
+            if by_row:
+                sort_by_row(starts, distances, rows)
+            return starts, distances, rows
+        k = k_or_zero(None, radius, segments.numbering.n_rows, Q is None)
+        job = self._job(segments, Q, k, radius, where, None, n_jobs)
+        starts, distances, places = jobs.rows_within(segments, job, by_row)
+        return starts, distances, segments.numbering.numbers(places)
 
     def _warm_up(self, *, counts: bool = False, pairs: bool = False) -> None:
         """See `nearkin.warm_up`. `count` and `pairs` have kernels of their own, which few models use."""
@@ -488,7 +500,7 @@ class Index:
         An approximate answer depends on how the rows are stored. A batch therefore finds them as a new or a
         loaded index would hold them. A few queries do not, or each change would cost a whole build.
         """
-        if Q is not None and self._like_own_rows(Q, "Q", "The queries").shape[0] < SMALLEST_BATCH:
+        if Q is not None and as_table(Q, "Q").shape[0] < SMALLEST_BATCH:
             return self._segments
         segments = self._compacted()
         segments.whole(self.n_jobs)
@@ -506,25 +518,6 @@ class Index:
                 lock.release()
         return after
 
-    def _nearest_to_one(
-        self, segments: Segments, Q: Any, k: int, ties: bool, where: Any, radius: float = np.inf
-    ) -> tuple[Ints, Floats] | None:
-        """One-row shortcut: the rows and distances, if `Q` is one plain row that a tree can take."""
-        parts = segments.parts
-        if (
-            len(parts) == 1
-            and self.recall is None
-            and type(Q) is np.ndarray
-            and Q.shape == (1, self.n_columns)
-            and Q.dtype.kind in "fiu"
-        ):
-            numbering = segments.numbering
-            if numbering.is_plain:
-                return parts[0].nearest_to_one(Q, k, ties, where, radius)
-            found = parts[0].nearest_to_one(Q, k, ties, checked_mask(where, numbering), radius)
-            return None if found is None else (numbering.numbers(found[0]), found[1])
-        return None
-
     def _new_segment(self, segments: Segments, rows: Any) -> Segment | None:
         """The rows to be added, checked and prepared; or None if there are none."""
         if not segments.parts[0].metric.rows_are_vectors:
@@ -532,7 +525,7 @@ class Index:
                 "Rows cannot be added to precomputed distances, since every row would need new columns too. "
                 "Build a new index on the whole matrix."
             )
-        rows = self._like_own_rows(rows, "rows", "The new rows")
+        rows = like_rows(rows, "rows", "The new rows", self.n_columns, self.sparse)
         return segments.parts[0].followed_by(rows, self.n_jobs) if rows.shape[0] else None
 
     def _job(
@@ -547,19 +540,7 @@ class Index:
         name_of_radius: str = "radius",
     ) -> Job:
         numbering, metric = segments.numbering, segments.parts[0].metric
-        own_rows: Ints | None
-        if Q is None:
-            if leave_out is not None:
-                raise InputError(
-                    "leave_out was given without Q, where each row leaves out itself. Give Q too."
-                )
-            n_queries, own_rows = numbering.n_rows, np.arange(numbering.n_rows)
-            if not n_queries:  # every row has been removed, and those still stored must not be the queries
-                Q, own_rows = self._like_own_rows(np.empty((0, self.n_columns)), "Q", "The queries"), None
-        else:
-            Q = self._like_own_rows(Q, "Q", "The queries")
-            n_queries = int(Q.shape[0])
-            own_rows = None if leave_out is None else checked_own_rows(leave_out, n_queries, numbering)
+        Q, n_queries, own_rows = checked_queries(Q, leave_out, self.n_columns, self._sparse_rows, numbering)
         return Job(
             Q,
             n_queries,
@@ -582,18 +563,7 @@ class Index:
 
         return RecallGoal(recall, range(leaves_out, leaves_out + k), filtered, report)
 
-    def _like_own_rows(self, values: Any, name: str, subject: str) -> Any:
-        """`values` with the index's columns, and sparse or dense as its rows are. Distances may be either."""
-        table = as_table(values, name)
-        if table.shape[1] != self.n_columns:
-            raise InputError(
-                f"{subject} have {table.shape[1]} columns, but the index was built on {self.n_columns}. "
-                "Give the same columns, in the same order."
-            )
-        if is_sparse(table) == self.sparse or not self._segments.parts[0].metric.rows_are_vectors:
-            return table
-        if not self.sparse:
-            return table.toarray()
-        from scipy.sparse import csr_array
-
-        return csr_array(table, dtype=np.float64)
+    @property
+    def _sparse_rows(self) -> bool | None:
+        """Whether queries and new rows are to be sparse; or None for distances, which may be either."""
+        return self.sparse if self._segments.parts[0].metric.rows_are_vectors else None

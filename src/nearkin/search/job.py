@@ -4,27 +4,34 @@ Everything that engines do not know about is dealt with here: duplicate rows and
 distances, leave-one-out, and segments. Rows are known by their places (see `numbering`).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.arrays import BLOCK_CELLS, Bools, Floats, Ints, put_rows, starts_of
+from nearkin.arrays import BLOCK_CELLS, Bools, Floats, Ints, jobs_for, put_rows, ranges, starts_of
 from nearkin.search.deduplication import deduplicate
 from nearkin.search.engines.base import query_numbers
 from nearkin.search.goal import RecallGoal
 from nearkin.search.metrics.minkowski import Minkowski
-from nearkin.search.neighbours import NO_ROW, Neighbours, Request, Tally
+from nearkin.search.neighbours import NO_ROW, Neighbours, Request, Tally, sort_by_row
 from nearkin.search.segments import Segment, Segments
 from nearkin.search.unique_rows import UniqueRows
-from nearkin.threads import spans
+from nearkin.threads import run_all, spans
 
 Visitor: TypeAlias = Callable[[Ints, Neighbours], object]
 """Takes a block of answers: the slots that they belong in, and their neighbours."""
 
 # What searching the segments apart costs beyond searching one, counted in rows indexed.
 _COST_OF_CALL, _COST_OF_QUERY = 512, 32
+
+
+class _Lists(NamedTuple):
+    """A list of entries for each of some slots: list `i` is `starts[i] : starts[i + 1]` of every field."""
+
+    starts: Ints
+    fields: Sequence[NDArray[Any]]
 
 
 class Job(NamedTuple):
@@ -73,6 +80,14 @@ def neighbours(segments: Segments, job: Job) -> Neighbours:
     if (found := _search_apart(segments, job)) is not None:
         return found
     return _Search(segments.whole(job.n_jobs), job).neighbours()
+
+
+def rows_within(segments: Segments, job: Job, by_row: bool) -> tuple[Ints, Floats, Ints]:
+    """Flat starts, distances and rows. Each query's ascend by (distance, row) or, with `by_row`, by row."""
+    if (found := _search_apart(segments, job)) is not None:
+        starts, (distances, rows) = _listed(found, by_row)
+        return starts, distances, rows
+    return _Search(segments.whole(job.n_jobs), job).rows_within(by_row)
 
 
 def reduce(segments: Segments, job: Job, function: Callable[[Neighbours], Any]) -> Any:
@@ -178,16 +193,44 @@ class _Search:
         return _without_own_rows(distances, rows, self.job.own_rows)
 
     def neighbours(self) -> Neighbours:
-        blocks: list[tuple[Ints, Neighbours]] = []
-        self._visit(lambda slots, found: blocks.append((slots, found)))
+        blocks: list[tuple[Ints, _Lists]] = []
+
+        def keep(slots: Ints, found: Neighbours) -> None:
+            blocks.append((slots, _Lists(found.starts, (found.unique_rows, found.counts, found.distances))))
+
+        self._visit(keep)
+        starts, (unique_rows, counts, distances) = self._joined(blocks)
+        left_out = None if self.job.own_rows is None else self.job.own_rows.copy()
+        return Neighbours(starts, unique_rows, counts, distances, left_out, self.duplicates)
+
+    def rows_within(self, by_row: bool) -> tuple[Ints, Floats, Ints]:
+        blocks: list[tuple[Ints, _Lists]] = []
+        self._visit(lambda slots, found: blocks.append((slots, _listed(found, by_row))))
+        starts, (distances, rows) = self._joined(blocks)
+        return starts, distances, rows
+
+    def _joined(self, blocks: list[tuple[Ints, _Lists]]) -> _Lists:
+        """The lists of all queries in their own order, from blocks that each have those of some slots."""
         if self.job.n_queries == 1:  # One-row shortcut.
             return blocks[0][1]
-        slots = np.concatenate([slots for slots, _ in blocks])
-        position_of_slot = np.empty_like(slots)
-        position_of_slot[slots] = np.arange(len(slots))
-        joined = Neighbours.join([found for _, found in blocks])
-        blocks.clear()
-        return joined.take(self._for_each_query(position_of_slot))
+        lengths = np.empty(sum(len(slots) for slots, _ in blocks), np.intp)
+        for slots, block in blocks:
+            lengths[slots] = block.starts[1:] - block.starts[:-1]
+        starts = starts_of(lengths)
+        fields = [np.empty(starts[-1], field.dtype) for field in blocks[0][1].fields]
+
+        def place(_: int) -> None:
+            slots, block = blocks.pop()  # so that its memory is freed as the answer fills
+            places = ranges(starts[slots], lengths[slots])
+            for field, part in zip(fields, block.fields, strict=True):
+                field[places] = part
+
+        run_all(place, range(len(blocks)), jobs_for(fields[0], self.job.n_jobs))
+        if self.queries.has_duplicates and self.job.own_rows is None:
+            lengths = lengths[self.queries.of_row]
+            places = ranges(starts[self.queries.of_row], lengths)
+            return _Lists(starts_of(lengths), [field[places] for field in fields])
+        return _Lists(starts, fields)
 
     def reduce(self, function: Callable[[Neighbours], Any]) -> Any:
         n_slots = len(self.queries) if self.job.own_rows is None else self.job.n_queries
@@ -308,6 +351,14 @@ class _Search:
     def _for_each_query(self, by_slot: NDArray[Any]) -> NDArray[Any]:
         shared = self.queries.has_duplicates and self.job.own_rows is None
         return by_slot.take(self.queries.of_row, axis=0) if shared else by_slot
+
+
+def _listed(found: Neighbours, by_row: bool) -> _Lists:
+    """The distances and numbers of single rows. `found` may be spoiled."""
+    found = found.single_rows()
+    if by_row:
+        sort_by_row(found.starts, found.distances, found.rows)
+    return _Lists(found.starts, (found.distances, found.rows))
 
 
 def _sums(values: Ints, starts: Ints) -> Ints:

@@ -13,6 +13,7 @@ from nearkin.errors import InputError
 from nearkin.search.compiler import KernelsUnavailable, kernels_would_pay
 from nearkin.search.goal import RecallGoal
 from nearkin.search.kernels.duplicates import first_rows
+from nearkin.search.kernels.sorting import order_by_row
 from nearkin.search.unique_rows import UniqueRows
 
 TIE_TOLERANCE = 1e-9
@@ -22,6 +23,7 @@ NO_ROW = -1
 """The row number that an answer holds, beside an infinite distance, where it has no neighbour."""
 
 _SECONDS_TO_LIST_A_ROW = 3e-8  # in NumPy
+_SHORT_LIST = 256  # rows for which a call takes longer than the work, whichever way that is done
 
 
 def tie_limit(distances: Floats, side: int = 1) -> Floats:
@@ -138,6 +140,12 @@ class Neighbours(NamedTuple):
         starts = np.arange(len(rows) + 1) * rows.shape[1]
         found = Neighbours(starts, rows.ravel(), np.ones(rows.size, np.intp), distances.ravel())
         return found.keep(found.unique_rows != NO_ROW)
+
+    @staticmethod
+    def of_one(unique_rows: Ints, distances: Floats, among: UniqueRows) -> "Neighbours":
+        """From an engine's answer to a single query."""
+        starts, duplicates = np.array((0, len(distances))), among if among.has_duplicates else None
+        return Neighbours(starts, unique_rows, among.counts[unique_rows], distances, None, duplicates)
 
     @staticmethod
     def from_entries(
@@ -268,6 +276,9 @@ class Neighbours(NamedTuple):
 
     def _list_rows(self, duplicates: UniqueRows, k: int | None) -> "Neighbours":
         """Each query's first `k` rows, a left-out one included. Equally far entries interleave by row."""
+        if k is None and len(self.starts) == 2 and len(self.counts) <= _SHORT_LIST:  # One-row shortcut.
+            n_rows = sum(duplicates.counts[self.unique_rows].tolist())
+            k = n_rows if 0 < n_rows <= _SHORT_LIST else None
         if k is not None and kernels_would_pay(_SECONDS_TO_LIST_A_ROW * len(self.distances) * k):
             with suppress(KernelsUnavailable):
                 entries = self.starts, self.unique_rows, self.distances
@@ -277,6 +288,11 @@ class Neighbours(NamedTuple):
         opens_run = np.ones(len(counts) + 1, np.bool_)  # a run is a query's entries at one distance
         np.not_equal(self.distances[1:], self.distances[:-1], out=opens_run[1:-1])
         opens_run[self.starts] = True
+        if k is None and opens_run.all():  # no two entries are equally far, so none interleave
+            rows = duplicates.rows(self.unique_rows, counts)
+            return Neighbours(
+                starts_of(counts)[self.starts], rows, np.ones_like(rows), self.distances.repeat(counts)
+            )
         first_of_run = np.maximum.accumulate(np.arange(len(counts)) * opens_run[:-1])
         bits = duplicates.n_rows.bit_length()
         pairs = np.sort(np.repeat(first_of_run << bits, counts) | duplicates.rows(self.unique_rows, counts))
@@ -290,6 +306,17 @@ class Neighbours(NamedTuple):
     def _entries(self, starts: Ints, entries: Ints, left_out: Ints | None) -> "Neighbours":
         unique_rows, counts = self.unique_rows[entries], self.counts[entries]
         return Neighbours(starts, unique_rows, counts, self.distances[entries], left_out, self.duplicates)
+
+
+def sort_by_row(starts: Ints, distances: Floats, rows: Ints) -> None:
+    """Reorder the entries `starts[i] : starts[i + 1]` of each query `i`, so that their rows ascend."""
+    if len(rows) > _SHORT_LIST and kernels_would_pay(_SECONDS_TO_LIST_A_ROW * len(rows)):
+        with suppress(KernelsUnavailable):
+            order_by_row(starts, distances, rows)
+            return
+    keys = rows if len(starts) == 2 else np.arange(len(starts) - 1).repeat(np.diff(starts)) << 32 | rows
+    order = keys.argsort()
+    distances[:], rows[:] = distances[order], rows[order]
 
 
 def _order_by(major: Ints, minor: NDArray[Any]) -> Ints:

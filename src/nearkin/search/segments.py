@@ -11,6 +11,7 @@ from nearkin.search.deduplication import deduplicate
 from nearkin.search.engines.choice import Engines
 from nearkin.search.metrics.base import Metric
 from nearkin.search.metrics.minkowski import Minkowski
+from nearkin.search.neighbours import Neighbours
 from nearkin.search.numbering import Numbering
 from nearkin.search.unique_rows import UniqueRows
 
@@ -117,21 +118,48 @@ class Segment:
         self._searched = True
         return UniqueRows(stored), Engines(self.metric, stored, "scan")
 
-    def nearest_to_one(
+    def nearest_to_one(self, query: Matrix, k: int, where: Any, radius: float) -> tuple[Ints, Floats] | None:
+        """One-row shortcut: the `k` nearest rows or, if k is 0, all within `radius`; and their distances."""
+        stored = self._stored
+        if not isinstance(stored, tuple):
+            return None
+        unique: UniqueRows = stored[0]
+        engines: Engines = stored[1]
+        if where is None and not unique.has_duplicates:
+            return engines.nearest_to_one(query, k, False, None, radius)
+        found = self._unique_rows_nearest(query, k, False, where, radius)
+        if found is None or not unique.has_duplicates:
+            return found
+        listed = Neighbours.of_one(*found, unique).single_rows(k or None)
+        return listed.rows, listed.distances
+
+    def neighbours_of_one(self, query: Matrix, k: int, where: Any) -> Neighbours | None:
+        """One-row shortcut: the `k` nearest rows, and those tied with the k-th."""
+        found = self._unique_rows_nearest(query, k, True, where, np.inf)
+        if found is None:
+            return None
+        unique: UniqueRows = self._stored[0]
+        neighbours = Neighbours.of_one(*found, unique)
+        return neighbours.nearest(k) if unique.has_duplicates else neighbours
+
+    def _unique_rows_nearest(
         self, query: Matrix, k: int, ties: bool, where: Any, radius: float
     ) -> tuple[Ints, Floats] | None:
-        """One-row shortcut: see `Engines.nearest_to_one`.
+        """See `Engines.nearest_to_one`.
 
-        It serves only rows without duplicates, and no mask but the read-only one of the last masked search.
+        The only mask that it serves is the read-only one of the last masked search, and not among duplicates.
         """
         stored = self._stored
-        if not isinstance(stored, tuple) or stored[0].has_duplicates:
+        if not isinstance(stored, tuple):
             return None
+        unique: UniqueRows = stored[0]
         engines: Engines = stored[1]
         if where is None:
-            return engines.nearest_to_one(query, k, ties, None, radius)
+            return engines.nearest_to_one(
+                query, min(k, len(unique)) if unique.has_duplicates else k, ties, None, radius
+            )
         last = self._last_masked
-        if last is None or not last.is_known_by(where) or last.rows.n_allowed < k:
+        if unique.has_duplicates or last is None or not last.is_known_by(where) or last.rows.n_allowed < k:
             return None
         return engines.nearest_to_one(query, k, ties, last.rows.allowed, radius)
 

@@ -48,7 +48,7 @@ def entries_in(memory: Floats) -> Entries:
 
 
 def order_by_row(starts: Ints, distances: Floats, rows: Ints) -> None:
-    """Reorder the entries `starts[i] : starts[i + 1]` of each query `i`, so that their rows ascend."""
+    """`neighbours.sort_by_row`, by a kernel."""
     memory = np.empty((4, int((starts[1:] - starts[:-1]).max()) + PADDING))
     _order_by_row(starts, distances, rows, entries_in(memory[:2]), entries_in(memory[2:]))
 

@@ -105,15 +105,21 @@ class Tree:
             return None
         # The last worker is kept with its mask, and taken out while in use so that no two threads share it.
         worker, its_mask = self._single_query_worker.pop(k, _NO_WORKER)
-        if worker is None or its_mask is not allowed:
-            packed = self._packed if allowed is None else self._restricted(self._packed, allowed)
-            try:
-                worker = SingleQueryWorker(packed, self._exact_rows, self._usual_sizes(k, 1, 1))
-            except KernelsUnavailable:
-                return None
-        found = worker.nearest(query, ties, radius)
+        try:
+            if worker is None or its_mask is not allowed:
+                worker = self._new_single_query_worker(self._usual_sizes(k, 1, 1), allowed)
+            found = worker.nearest(query, ties, radius)
+            if found is None and not k and worker.sizes.capacity < self._capacity_for_all:
+                worker = self._new_single_query_worker(BufferSizes(k, 1, self._capacity_for_all, 1), allowed)
+                found = worker.nearest(query, ties, radius)
+        except KernelsUnavailable:
+            return None
         self._single_query_worker = {k: (worker, allowed)}
         return found
+
+    def _new_single_query_worker(self, sizes: BufferSizes, allowed: Bools | None) -> SingleQueryWorker:
+        packed = self._packed if allowed is None else self._restricted(self._packed, allowed)
+        return SingleQueryWorker(packed, self._exact_rows, sizes)
 
     def search(self, queries: Matrix, request: Request, consume: Consumer, n_jobs: int | None) -> list[int]:
         """Give `consume` the queries' neighbours, a block of queries at a time.
@@ -211,15 +217,9 @@ class Tree:
         if count * each < _SHARED_FROM_NANOSECONDS:
             threads = 1
         group_size = min(self._group_size, max(most, 1), math.ceil(count / threads))
-        if count <= threads * min(most, _CELLS_PER_TASK // cells):
-            # One task for each thread. The caller's is the first, and longer by the time that others take to
-            # start, so that it need not fall asleep waiting for them.
-            share = max(math.ceil((count - _HEAD_START_NANOSECONDS / each) / threads), 1)
-            own = min(max(count - share * (threads - 1), share), MOST_QUERIES)
-            return group_size, [
-                slice(0, own),
-                *(slice(at, min(at + share, count)) for at in range(own, count, share)),
-            ]
+        # What a radius finds may be many rows or few, which one task a thread could not even out.
+        if k and count <= threads * min(most, _CELLS_PER_TASK // cells):
+            return group_size, _one_task_each(count, threads, _HEAD_START_NANOSECONDS / each)
         least = min(count // (4 * threads), _CELLS_PER_TASK // cells, most)
         multiple = max(least // group_size, 1) * group_size
         return group_size, shrinking_spans(count, threads, multiple, most)
@@ -279,3 +279,13 @@ class Tree:
 
     def _new_worker(self, sizes: BufferSizes) -> Worker:
         return Worker(self._packed, self._exact_rows, self.plan.projection is not None, sizes)
+
+
+def _one_task_each(count: int, threads: int, head_start: float) -> list[slice]:
+    """The queries of each thread, if the caller answers `head_start` of them while the others wake.
+
+    Its own task is the first and the longest, so that it need not fall asleep waiting for the others.
+    """
+    share = max(math.ceil((count - head_start) / threads), 1)
+    own = min(max(count - share * (threads - 1), share), MOST_QUERIES)
+    return [slice(0, own), *(slice(first, min(first + share, count)) for first in range(own, count, share))]

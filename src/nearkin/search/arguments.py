@@ -4,17 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import Bools, Floats, Ints, as_numbers, is_sparse
+from nearkin.arrays import Bools, Floats, Ints, as_numbers, check_convertible, is_sparse
 from nearkin.errors import InputError
+from nearkin.names import quoted
 from nearkin.search.metrics.base import Metric
 from nearkin.search.neighbours import check_k
 from nearkin.search.numbering import Numbering
+from nearkin.wording import counted
 
 
 def as_table(values: Any, name: str) -> Any:
-    """`values` as rows by columns of real numbers, dense or sparse."""
+    """`values` as rows by columns of real numbers, dense or sparse. A column of vectors gives the rows."""
     if not is_sparse(values):
-        return as_numbers(values, name)
+        try:
+            return as_numbers(values, name)
+        except InputError:
+            if (vectors := _vectors_in(values)) is None:
+                raise
+        return as_numbers(_of_one_length(vectors, name), name)
     if len(values.shape) != 2 or values.dtype.kind not in "fiub":
         raise InputError(
             f"{name} is a sparse array of {values.dtype} values in the shape {values.shape}. "
@@ -55,6 +62,26 @@ def checked_queries(
     return Q, n_queries, None if leave_out is None else _checked_own_rows(leave_out, n_queries, numbering)
 
 
+def column_names(values: Any) -> tuple[str, ...]:
+    """Those of a pyarrow, pandas or polars table. Anything else has none."""
+    names = values.column_names if hasattr(values, "column_names") else getattr(values, "columns", ())
+    return tuple(map(str, names))
+
+
+def check_column_order(values: Any, own_names: tuple[str, ...], subject: str) -> None:
+    """Refuse a table that has one of the index's columns in another place. Columns are matched by place."""
+    names = column_names(values)
+    if len(names) != len(own_names) or names == own_names:
+        return
+    known = set(own_names)
+    for name, own_name in zip(names, own_names, strict=True):
+        if name != own_name and name in known:
+            raise InputError(
+                f"{subject} have the column {name!r} where the index has {own_name!r}. "
+                f"Give the columns in the index's order: {quoted(own_names)}."
+            )
+
+
 def k_or_zero(k: int | None, radius: Any, n_rows: int, leave_one_out: bool) -> int:
     """A caller's optional `k` as `Job.k`."""
     if k is not None:
@@ -84,11 +111,7 @@ def checked_mask(where: Any, numbering: Numbering) -> Bools | None:
         return numbering.live
     mask = np.asarray(where)
     if mask.dtype != np.bool_ or mask.shape != (numbering.next_number,):
-        removed = "" if numbering.is_plain else " that have ever been added, removed ones included"
-        raise InputError(
-            f"where holds {mask.dtype} values in the shape {mask.shape}. Give True or False for each of the "
-            f"{numbering.next_number} rows{removed}, not row numbers."
-        )
+        raise _bad_mask(mask, numbering)
     return numbering.allowed(mask)
 
 
@@ -112,6 +135,51 @@ def checked_removals(removed: Any, numbering: Numbering) -> Ints:
             f"{numbering.next_number - 1}; for a mask, give numpy.flatnonzero(mask). Nothing was removed."
         )
     return numbering.places(np.unique(numbers).astype(np.intp), "numbers")
+
+
+def _vectors_in(values: Any) -> list[Any] | None:
+    """The cells of a list, a column or a table of one column, if any of them is a vector."""
+    if not isinstance(values, list | tuple):
+        check_convertible(values)
+        column = np.asarray(values)
+        if column.dtype != object or column.shape[1:] not in ((), (1,)):
+            return None
+        values = column.ravel()
+    return list(values) if any(map(_is_vector, values)) else None
+
+
+def _is_vector(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1
+
+
+def _of_one_length(vectors: list[Any], name: str) -> list[Any]:
+    """The vectors, if all are as long as the first."""
+    first = next(filter(_is_vector, vectors))
+    for row, vector in enumerate(vectors):
+        length = len(vector) if _is_vector(vector) else 0
+        if length != len(first):
+            found = counted(length, "number") if length else "no vector"
+            raise InputError(
+                f"Row {row} of {name} (counting from 0) has {found}, where another has {len(first):,}. "
+                "Give rows of equal length, or drop that one."
+            )
+    return vectors
+
+
+def _bad_mask(mask: Any, numbering: Numbering) -> InputError:
+    removed = "" if numbering.is_plain else " that have ever been added, removed ones included"
+    wanted = f"True or False for each of the {numbering.next_number} rows{removed}"
+    if mask.ndim == 0:
+        advice = f"Give an array of {wanted}, such as tags == 'red'."
+    elif mask.ndim > 1:
+        advice = f"Give {wanted}. One mask serves all the queries, so search once for each mask."
+    elif mask.dtype == np.bool_:
+        advice = f"Give {wanted}. A mask must grow with every add, to the length next_number."
+    elif mask.dtype.kind in "iu":
+        advice = f"Give {wanted}, not row numbers."
+    else:
+        advice = f"Give {wanted}, with False for any gap."
+    return InputError(f"where holds {mask.dtype} values in the shape {mask.shape}. {advice}")
 
 
 def _are_row_numbers(values: Any, numbering: Numbering) -> bool:

@@ -18,10 +18,12 @@ from nearkin.search import job as jobs
 from nearkin.search import one_row
 from nearkin.search.arguments import (
     as_table,
+    check_column_order,
     checked_mask,
     checked_queries,
     checked_radius,
     checked_removals,
+    column_names,
     k_or_zero,
     like_rows,
 )
@@ -58,7 +60,8 @@ class Index:
     Parameters
     ----------
     X : array or sparse matrix of shape (rows, columns)
-        Copied, so that later edits to it change nothing.
+        Copied, so that later edits to it change nothing. A DataFrame of numbers will do, or one column of
+        vectors. Columns are matched by place, so a later DataFrame with them in another order is refused.
     metric : str, function of two rows, or Metric
         "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "seuclidean", "mahalanobis",
         "cosine", "correlation", "inner_product", "haversine", "canberra" and "braycurtis" run on the
@@ -95,6 +98,7 @@ class Index:
 
     recall: float | None = None
     recall_: float | None = None
+    _column_names: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -116,7 +120,9 @@ class Index:
         unprepared = make_metric(metric, sparse=self.sparse, p=p, w=w, V=V, VI=VI)
         self.n_jobs, self.method = check_jobs(n_jobs), method
         self.recall = check_recall(recall)
-        X = as_table(X, "X")
+        names, X = column_names(X), as_table(X, "X")
+        if len(names) == X.shape[1]:  # and not one column of vectors
+            self._column_names = names
         if not X.shape[0]:
             raise InputError("X has no rows. Give at least one row to search among.")
         self.n_columns = int(X.shape[1])
@@ -270,6 +276,7 @@ class Index:
             metric=self._metric_name,
             parameters=self._metric_parameters,
             n_columns=self.n_columns,
+            column_names=self._column_names,
             sparse=self.sparse,
             method=self.method,
             n_jobs=self.n_jobs,
@@ -287,6 +294,7 @@ class Index:
         index._metric_name, index._metric_parameters = settings.metric, settings.parameters
         index.n_columns, index.sparse, index.method = settings.n_columns, settings.sparse, settings.method
         index.n_jobs, index.recall = settings.n_jobs, settings.recall
+        index._column_names = settings.column_names
         return index
 
     def query(
@@ -525,6 +533,8 @@ class Index:
                 "Rows cannot be added to precomputed distances, since every row would need new columns too. "
                 "Build a new index on the whole matrix."
             )
+        if self._column_names:
+            check_column_order(rows, self._column_names, "The new rows")
         rows = like_rows(rows, "rows", "The new rows", self.n_columns, self.sparse)
         return segments.parts[0].followed_by(rows, self.n_jobs) if rows.shape[0] else None
 
@@ -540,6 +550,8 @@ class Index:
         name_of_radius: str = "radius",
     ) -> Job:
         numbering, metric = segments.numbering, segments.parts[0].metric
+        if self._column_names:
+            check_column_order(Q, self._column_names, "The queries")
         Q, n_queries, own_rows = checked_queries(Q, leave_out, self.n_columns, self._sparse_rows, numbering)
         return Job(
             Q,

@@ -41,6 +41,7 @@ class IndexSettings(NamedTuple):
     metric: str | None
     parameters: dict[str, Floats]
     n_columns: int
+    column_names: tuple[str, ...]
     sparse: bool
     method: str
     n_jobs: int | None
@@ -63,6 +64,8 @@ def write_index(path: str | Path, settings: IndexSettings, segments: Segments) -
         "columns": settings.n_columns,
         "next_number": numbering.next_number,
     }
+    if settings.column_names:
+        state["column_names"] = list(settings.column_names)
     if not numbering.is_plain:
         state["numbers"] = numbering.live_numbers()
     if segment.has_given_rows:
@@ -120,6 +123,7 @@ def _settings(state: StateReader) -> IndexSettings:
         metric=metric.value("name", str),
         parameters=parameters,
         n_columns=state.integer("columns", low=1),
+        column_names=tuple(state.values("column_names", str)) if state.has("column_names") else (),
         sparse=state.has("sparse_rows"),
         method=method if method in METHOD_NAMES else "auto",  # every method gives the same answers
         n_jobs=check_jobs(saved.value("n_jobs", int)) if saved.has("n_jobs") else None,

@@ -1,6 +1,7 @@
 """Columns that act only together are learned, with no leak, and the probabilities are calibrated."""
 
 import copy
+import threading
 import warnings
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import InputError, TableClassifier, TableRegressor, container, load
 from nearkin.model import persistence
-from nearkin.model.learn import boosting
+from nearkin.model.learn import boosting, perceptron
+from nearkin.model.learn import interactions as learning
 from nearkin.model.learn.calibration import Calibration
 from nearkin.model.learn.objective import Objective, Task
 from nearkin.model.splits import ShuffledSplitter
@@ -117,6 +119,31 @@ def test_our_forest_has_the_loss_that_lightgbm_reports(outputs, monkeypatch):
     scores = task.constant + boosting.train_forest(task, 1).totals(levels[fold.scored], slice(0, 1))
     assert objective.take(fold.scored).loss(scores) / len(scores) == pytest.approx(min(reported), abs=1e-4)
     assert min(reported) < reported[0] / 2
+
+
+def test_a_failure_among_the_trees_ends_the_training_of_the_network(monkeypatch):
+    started, networks = threading.Event(), []
+
+    def late_network(task, emphasis, abandoned):
+        started.set()
+        abandoned.wait(60)
+        networks.append(perceptron.train_network(task, emphasis, abandoned))
+
+    def interrupted_forest(*_):
+        started.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(learning, "thread_count", lambda _: 2)
+    monkeypatch.setattr(learning, "train_network", late_network)
+    monkeypatch.setattr(learning, "train_forest", interrupted_forest)
+    with pytest.raises(KeyboardInterrupt):
+        TableRegressor().fit(*table(300))
+    assert networks == [None]
+
+
+def test_training_side_by_side_learns_what_one_thread_does():
+    new = table(50, seed=1)[0]
+    assert_array_equal(*(TableRegressor(n_jobs=n_jobs).fit(*table(300)).predict(new) for n_jobs in (1, -1)))
 
 
 def test_without_lightgbm_the_network_learns_alone(monkeypatch):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,7 @@ from nearkin.space.interactions.axes import (
     row_keys,
 )
 from nearkin.space.interactions.scorer import STEPS_A_DEVIATION, Levels, Scorer
+from nearkin.threads import Background, thread_count
 
 _FOLDS = 5
 _FEWEST_ROWS = 100  # that differ
@@ -63,10 +66,7 @@ def learn_interactions(learned: LearnedAxes, sample: TuningSample, progress: Pro
 
     objective = _objective(rows)
     task = Task(levels, objective.best_constant(), objective, folds)
-    forest = train_forest(task, sample.n_jobs)
-    progress(_FOREST_DONE)
-    network = train_network(task, emphasis=quantiser.scales**-0.5)
-    scorers = [scorer for scorer in (forest, network) if scorer is not None]
+    scorers = _train_scorers(task, quantiser.scales**-0.5, sample.n_jobs, progress)
 
     # A row that no fold scores, such as one of the first period, goes to the first member.
     member_of, scored = np.zeros(len(rows), np.intp), np.zeros(len(rows), np.bool_)
@@ -97,6 +97,24 @@ def learn_interactions(learned: LearnedAxes, sample: TuningSample, progress: Pro
     )
     queries = positions(task.constant + parts @ blend, rows.classify)
     return Interactions(replace(axes, slopes=_slopes(axes, levels)), queries)
+
+
+def _train_scorers(task: Task, emphasis: Floats, n_jobs: int | None, progress: Progress) -> list[Scorer]:
+    """A forest and a network, less any that learns nothing.
+
+    The network needs one thread, and so trains beside the forest if all cores may be used. It takes a thread
+    of the shared pool, which goes on to help with the trees.
+    """
+    abandoned = Event()
+    with Background(partial(train_network, task, emphasis, abandoned)) as network:
+        try:
+            if thread_count(n_jobs) == thread_count(-1) > 1:
+                network.start_in_pool()
+            forest = train_forest(task, n_jobs)
+            progress(_FOREST_DONE)
+            return [scorer for scorer in (forest, network.result()) if scorer is not None]
+        finally:
+            abandoned.set()
 
 
 def _quantiser(points: Floats, value_axes: Ints) -> Quantiser | None:

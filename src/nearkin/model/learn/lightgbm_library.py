@@ -21,7 +21,7 @@ _TYPE_CODES = {np.dtype(np.float32): 0, np.dtype(np.float64): 1}
 _FIRST_VALIDATION_SET = 1
 
 # On one thread, LightGBM rounds alike on every run, and starts no OpenMP pool that a forked child would miss.
-_ALWAYS = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1}
+_ALWAYS = {"num_threads": 1, "deterministic": True, "force_row_wise": True, "verbosity": -1}
 
 
 @cache

@@ -5,6 +5,7 @@ fault, and errs in other places than trees do, so a blend of the two beats eithe
 """
 
 from itertools import pairwise
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -62,10 +63,11 @@ class _Adam:
         )
 
 
-def train_network(task: Task, emphasis: Floats) -> Network | None:
+def train_network(task: Task, emphasis: Floats, abandoned: Event) -> Network | None:
     """The network at the point in training that suits held-out rows best. None if that is the start.
 
-    `emphasis` says how much each input is expected to matter.
+    `emphasis` says how much each input is expected to matter. Another thread can end the training by setting
+    `abandoned`.
     """
     n_rows, random = len(task.levels), np.random.default_rng(0)
     width, batch_size = (32, 64) if n_rows < _SMALL_TABLE else (64, 128)
@@ -84,6 +86,8 @@ def train_network(task: Task, emphasis: Floats) -> Network | None:
     losses = [_held_out_loss(task, _rounded(parameters, emphasis))]
     for steps in np.array_split(np.arange(n_steps), _CHECKS):
         for step in steps.tolist():
+            if abandoned.is_set():
+                return None
             rows = batches[step]
             _backpropagate(parameters, slopes, inputs.take(rows, axis=0), constant, objective.take(rows))
             optimiser.step(step + 1)

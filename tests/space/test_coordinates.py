@@ -5,6 +5,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import rankdata
 
 from nearkin.columns.column import CATEGORIES, COMPOUNDS, GAP, QUANTITIES, UNSEEN
+from nearkin.space import lookups
 from nearkin.space.coordinates import Coordinates
 from nearkin.space.encoders import ENCODERS, CategoryEncoder, DateEncoder, Feature, OrderedEncoder
 from nearkin.space.lookups import LevelTable, PiecewiseLinear
@@ -16,7 +17,22 @@ def test_every_kind_of_column_in_use_has_an_encoder():
     assert set(ENCODERS) == {*QUANTITIES, *CATEGORIES, *COMPOUNDS}
 
 
-def test_a_lookup_interpolates_extrapolates_and_has_a_row_for_missing_values():
+@pytest.mark.parametrize(("n_knots", "width"), [(2, 0), (2, 1), (3, 4), (8, 2), (33, 3)])
+def test_a_lookup_gives_the_same_bits_by_kernel_as_by_numpy(n_knots, width, monkeypatch):
+    rng = np.random.default_rng(n_knots)
+    knots = np.sort(rng.normal(0, 1e-3, n_knots))
+    lookup = PiecewiseLinear(rng.normal(size=(width, n_knots + 1)).T, knots)
+    beside_knots = [np.nextafter(knots, side) for side in (-1, 1)]
+    values = np.concatenate([knots, *beside_knots, rng.normal(0, 2e-3, 200), [np.nan, 1e308, -1e308]])[::-1]
+    monkeypatch.setattr(lookups, "kernels_would_pay", lambda _: False)
+    expected = lookup(values)
+    monkeypatch.setattr(lookups, "kernels_would_pay", lambda _: True)
+    assert_array_equal(lookup(values), expected)
+
+
+@pytest.mark.parametrize("kernels", [False, True])
+def test_a_lookup_interpolates_extrapolates_and_has_a_row_for_missing_values(kernels, monkeypatch):
+    monkeypatch.setattr(lookups, "kernels_would_pay", lambda _: kernels)
     lookup = PiecewiseLinear(np.array([[0.0], [10], [14], [-5]]), knots=np.array([0.0, 1, 3]))
     assert_array_equal(lookup(np.array([-1, 0, 0.5, 2, 3, 5, np.nan]))[:, 0], [-10, 0, 5, 12, 14, 18, -5])
     assert_array_equal(OrderedEncoder([lookup]).transform(np.array([1, GAP, UNSEEN]))[0][:, 0], [10, -5, -5])

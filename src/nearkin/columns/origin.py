@@ -72,7 +72,7 @@ class Findings:
     @staticmethod
     def of(table: object) -> "Findings":
         """The findings that are attached to a table, if any."""
-        return getattr(table, _ATTRIBUTE, _NONE) if isinstance(table, pl.DataFrame) else _NONE
+        return vars(table).get(_ATTRIBUTE, _NONE) if isinstance(table, pl.DataFrame) else _NONE
 
 
 _NONE = Findings()

@@ -20,6 +20,7 @@ from nearkin.errors import InputError
 from nearkin.forks import require_polars
 from nearkin.model.settings import Settings
 from nearkin.progress import Progress, progress_bar
+from nearkin.space.lookups import warm_interpolation
 from nearkin.unsupervised import notices
 from nearkin.unsupervised.filled_cells import filled_table
 from nearkin.unsupervised.impute import GapFiller, constant_fill
@@ -183,6 +184,7 @@ class TableNeighbors(_UnlabelledEstimator):
             return scorer.score(None if X is None else scorer.table.like(InputTable(X)), progress)
 
     def _warm_up(self) -> None:
+        warm_interpolation()
         self._similar_rows().warm_up()
         with suppress(InputError):  # a table of text alone, say, has no outlier scores
             self._scorer(None).warm_up()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.arrays import Floats, starts_of
+from nearkin.search.compiler import KernelsUnavailable, kernel, kernels_would_pay
 from nearkin.state import State, StateReader, narrowed
 
 # However far a value lies beyond the knots, its coordinates can be squared and summed.
 _FARTHEST = 1e140
 _TALLEST = 2**31  # codes are 32-bit
 _UNKNOWN_MASS = np.empty(0)
+_NUMPY_SECONDS_A_CALL, _NUMPY_SECONDS_A_VALUE = 6e-6, 3e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +55,42 @@ class PiecewiseLinear(Lookup):
     knots: Floats
 
     def __call__(self, values: Floats) -> Floats:
-        knots, table = self.knots, self.table
+        knots, table = np.ascontiguousarray(self.knots), np.ascontiguousarray(self.table)
+        vectors: Floats
+        if kernels_would_pay(_NUMPY_SECONDS_A_CALL + len(values) * _NUMPY_SECONDS_A_VALUE):
+            vectors = np.empty((len(values), table.shape[1]))
+            with suppress(KernelsUnavailable):
+                _interpolate(knots, table, np.ascontiguousarray(values, np.float64), vectors)
+                return vectors
         segment = knots[1:-1].searchsorted(values, "right")
         with np.errstate(over="ignore"):
             along = (values - knots[segment]) / (knots[1:] - knots[:-1])[segment]
-        vectors: Floats = (table[1:] - table[:-1]).take(segment, axis=0)
+        vectors = (table[1:] - table[:-1]).take(segment, axis=0)
         vectors *= along.clip(-_FARTHEST, _FARTHEST)[:, None]
         vectors += table.take(segment, axis=0)
         vectors[np.isnan(values)] = table[-1]
         return vectors
+
+
+@kernel
+def _interpolate(knots: Floats, table: Floats, values: Floats, vectors: Floats) -> None:
+    """Fill `vectors` (values x outputs) as `PiecewiseLinear` does by NumPy, with the same roundings."""
+    for row in range(len(values)):
+        value, segment, n_candidates = values[row], 0, len(knots) - 1
+        while n_candidates > 1:  # a binary search whose steps do not depend on the value
+            half = n_candidates // 2
+            segment += half * (knots[segment + half] <= value)
+            n_candidates -= half
+        along = (value - knots[segment]) / (knots[segment + 1] - knots[segment])
+        along = _FARTHEST if along > _FARTHEST else -_FARTHEST if along < -_FARTHEST else along
+        for output in range(table.shape[1]):
+            start, end = table[segment, output], table[segment + 1, output]
+            vectors[row, output] = table[-1, output] if np.isnan(value) else (end - start) * along + start
+
+
+def warm_interpolation() -> None:
+    """See `nearkin.warm_up`."""
+    PiecewiseLinear(np.zeros((3, 1)), np.arange(2.0))(np.zeros(1))
 
 
 @dataclass(frozen=True, eq=False)

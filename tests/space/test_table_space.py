@@ -32,6 +32,19 @@ def test_the_order_of_rows_and_columns_changes_no_distance():
     assert first.measure_spacing() == pytest.approx(second.measure_spacing())
 
 
+@pytest.mark.parametrize("metric", ["manhattan", "cosine", "mahalanobis"])
+@pytest.mark.parametrize("whole_is_indexed", [False, True])
+def test_part_of_a_space_is_searched_as_a_space_of_those_rows_would_be(metric, whole_is_indexed):
+    rng = np.random.default_rng(0)
+    features = [number(rng.integers(6, size=300) * 1.5) for _ in range(3)]  # with many copies
+    whole, rows = TableSpace.fit(features, metric=metric), np.flatnonzero(rng.random(300) < 0.4)
+    queries = whole.points(slice(20)) + 0.01
+    if whole_is_indexed:
+        whole.index.query(queries)
+    expected = TableSpace(take(features, rows), whole.coordinates).index.query(queries)
+    assert_array_equal(whole.part(rows, take(features, rows)).index.query(queries), expected)
+
+
 def test_a_query_with_no_value_is_incomparable_unless_a_row_is_like_it():
     queries = [np.array([np.nan, np.nan, 1.0]), np.array([GAP, UNSEEN, GAP])]
     numbers = number(np.array([1.0, 2.0, np.nan]))

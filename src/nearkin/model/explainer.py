@@ -46,7 +46,7 @@ class NewRowExplainer:
         if among is None:
             self._voting = _VotingRows(training, predictor)
         else:
-            self._voting = _VotingRows(training, predictor.among(among.rows, predictor.tuning), among.rows)
+            self._voting = _VotingRows(training, predictor.among(among.rows), among.rows)
 
     def __call__(self, position: int) -> Explanation:
         require_polars("explain")

@@ -136,9 +136,11 @@ class TablePredictor:
         tuning = with_encoders_projecting(tuning, [feature.projection for feature in rows.features])
         return cls(rows, tuning, decisions, settings.n_jobs)
 
-    def among(self, rows: Ints, tuning: Tuning) -> "TablePredictor":
-        """A predictor with the same decisions, in which only these rows vote."""
-        return TablePredictor(self.rows.take(rows), tuning, self.decisions, self.space.n_jobs)
+    def among(self, rows: Ints) -> "TablePredictor":
+        """A predictor with the same tuning and decisions, in which only these rows vote."""
+        other = TablePredictor(self.rows.take(rows), self.tuning, self.decisions, self.space.n_jobs)
+        other.space = self.space.part(rows, other.rows.features)
+        return other
 
     def with_decisions(self, decisions: Decisions) -> "TablePredictor":
         """A predictor with the same rows and tuning. It shares this one's index."""

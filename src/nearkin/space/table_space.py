@@ -74,6 +74,7 @@ class TableSpace:
         self.features = features
         self.coordinates = coordinates
         self.n_jobs = n_jobs
+        self._part_of: tuple[TableSpace, Ints] | None = None
 
     @classmethod
     def fit(
@@ -89,6 +90,12 @@ class TableSpace:
     def __len__(self) -> int:
         return len(self.features[0].values)
 
+    def part(self, rows: Ints, features: Sequence[Feature]) -> "TableSpace":
+        """The space of some `rows`, which have these `features`."""
+        part = TableSpace(features, self.coordinates, self.n_jobs)
+        part._part_of = self, rows
+        return part
+
     def transform(self, queries: Sequence[Values]) -> Floats:
         """The points of new rows, given as an array of values for each column."""
         return self.coordinates.transform(queries, self.n_jobs)
@@ -99,7 +106,14 @@ class TableSpace:
 
     @lazy_property
     def index(self) -> Index:
-        return Index(self.points(), self.coordinates.metric, n_jobs=self.n_jobs)
+        points = self.points() if self._part_of is None else self._part_of[0]._recalled(self._part_of[1])
+        return Index(points, self.coordinates.metric, n_jobs=self.n_jobs)
+
+    def _recalled(self, rows: Ints) -> Floats:
+        """`points`, taken from the index if that has them, which is much quicker than placing rows again."""
+        if "index" in vars(self) and self.index.metric.keeps_values:
+            return np.asarray(self.index.rows()[rows])
+        return self.points(rows)
 
     def measure_spacing(self, shuffled: Ints | None = None) -> Spacing:
         """Measured on a sample of the rows. Pass a `shuffle` of them if there is one already."""

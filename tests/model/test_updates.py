@@ -125,6 +125,18 @@ def test_the_last_row_of_a_class_takes_its_name_with_it(tmp_path):
     assert b"Zebra" not in (tmp_path / "m").read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("given", "gone"), [(7, 7), ("007", 7), (" 7.0", 7), (7.0, 7), ("-3", -3), (2**60 + 1, 2**60 + 1)]
+)
+def test_a_whole_number_id_is_found_however_it_is_written(given, gone):
+    ids = [-3, 3, 7, 70, 2**60, 2**60 + 1]
+    table = {"id": ids, "size": [1.5, 2, 3, 4, 5, 6.5]}
+    model = TableClassifier(1, id_column="id").fit(table, list("ababab"))
+    with pytest.warns(UserWarning, match="train it again"):
+        model.remove(given)
+    assert model.model_.training.ids.to_list() == [kept for kept in ids if kept != gone]
+
+
 def test_row_numbers_are_never_used_twice(tmp_path):
     model = reloaded(TableClassifier(plain=True).fit(OLD, "bought").remove([3, "120"]), tmp_path)
     assert model.add(NEW[:2]).model_.training.row_numbers[[1, 2, -3, -2, -1]].tolist() == [

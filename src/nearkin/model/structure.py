@@ -16,6 +16,7 @@ from nearkin.model.relations import ColumnValues, dates_of, own_groups
 from nearkin.model.rows import LabelledRows
 from nearkin.model.splits import UNDATED, TimeSplitter
 from nearkin.names import is_named_as_id, name_words
+from nearkin.state import narrowed
 
 _SURE = 3.3  # standard errors: chance goes this far about once in 2,000 tests
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}  # who is younger did not come later
@@ -165,7 +166,7 @@ def _repeating_codes(source: ColumnValues, rows: LabelledRows) -> Ints | None:
     if counts.max() > len(rows) * (1 / 2 if is_named else max(0.1, 2 / len(distinct))):
         return None
     codes = np.full(len(rows), -1, np.intp)
-    codes[present] = distinct.searchsorted(source.values[present])
+    codes[np.flatnonzero(present)[source.values[present].argsort()]] = np.arange(len(distinct)).repeat(counts)
     return own_groups(codes, rows.shuffled)
 
 
@@ -230,7 +231,7 @@ def _pairs(codes: Ints, order: Ints) -> _Pairs:
 
     The strangers have the next value, so that a measurement, whose near values are alike too, marks nothing.
     """
-    by_group = order[np.argsort(codes[order], kind="stable")]
+    by_group = order[narrowed(codes)[order].argsort(kind="stable")]  # short integers sort much faster
     sizes = np.bincount(codes)
     starts = sizes.cumsum() - sizes
     places = np.flatnonzero(np.diff(codes[by_group]) == 0)

@@ -92,8 +92,9 @@ def _label_hashes(labels: Sequence[NDArray[Any]], row_hashes: Hashes) -> Hashes:
 
 def _made_distinct(hashes: Hashes) -> Hashes:
     """Equal hashes scattered apart, each by its number among its equals."""
-    order = hashes.argsort(kind="stable")
-    ascending = hashes[order]
-    earlier_copies = np.empty_like(hashes)
-    earlier_copies[order] = np.arange(len(hashes)) - ascending.searchsorted(ascending)
+    ascending, earlier_copies = np.sort(hashes), np.zeros_like(hashes)
+    if (ascending[1:] == ascending[:-1]).any():  # a stable sort takes ten times as long
+        earlier_copies[hashes.argsort(kind="stable")] = np.arange(len(hashes)) - ascending.searchsorted(
+            ascending
+        )
     return splitmix64(hashes + earlier_copies)

@@ -24,6 +24,7 @@ Singles = NDArray[np.float32]
 MOST_AXES = 64
 _MOST_CLASSES = 1_000_000
 _ROWS_AT_ONCE = 512
+_ROWS_IN_CACHE = 128  # with a number for each landmark
 _LETTERS_A_GROUP = 4
 
 
@@ -206,9 +207,16 @@ class VectorBasis:
 
     def __call__(self, centred: Floats) -> Floats:
         """Rows x (numbers + landmarks). The nearness is a Gaussian kernel."""
-        products = steady_product(centred, self._rounded)
-        squares = np.square(centred).sum(axis=1, keepdims=True) + self._squares - 2 * products
-        return np.hstack([centred, np.exp(-squares.clip(0))])
+        length = len(self.centre)
+        terms = np.empty((len(centred), length + len(self.landmarks)))
+        terms[:, :length] = centred
+        own_squares = np.square(centred).sum(axis=1, keepdims=True)
+        for rows in spans(len(centred), _ROWS_IN_CACHE):
+            exponents = steady_product(centred[rows], self._rounded)
+            exponents *= 2
+            exponents -= own_squares[rows] + self._squares
+            terms[rows, length:] = np.exp(np.minimum(exponents, 0, out=exponents), out=exponents)
+        return terms
 
     @lazy_property
     def _rounded(self) -> "Rounded":

@@ -9,7 +9,7 @@ import polars as pl
 
 from nearkin.arrays import Bools, Ints
 from nearkin.columns.cells import Spellings, as_text
-from nearkin.columns.column import UNSEEN, Column
+from nearkin.columns.column import UNSEEN, Column, numeric_value
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
 from nearkin.model.projecting.projected_rows import with_projected, with_projections_of
@@ -81,12 +81,14 @@ def _rows_named(training: TrainingTable, ids: Any) -> Bools:
     """Mark the rows that have any of some IDs. If none has an ID as it is spelled, 7 may be 007 or 7.0."""
     given = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
     wanted = list(dict.fromkeys(tidy(as_text(one)) for one in given))
-    own = Spellings.of(training.identify(np.arange(len(training.rows))))
+    names = training.identify(np.arange(len(training.rows)))
+    candidates = _candidates(names, wanted)
+    own = Spellings.of(names.gather(candidates))
     named = np.zeros(len(training.rows), np.bool_)
     for kind, by_value in (("code", False), ("category", True)):
         if levels := tuple(filter(None, wanted)):
             codes = Column("", kind, levels=levels).codes(own, by_value)
-            named |= codes >= 0
+            named[candidates] |= codes >= 0
             found = {levels[code] for code in np.unique(codes[codes >= 0]).tolist()}
             wanted = [text for text in wanted if text not in found]
     if wanted:
@@ -95,6 +97,14 @@ def _rows_named(training: TrainingTable, ids: Any) -> Bools:
             f"The model has no row {quoted(wanted)}, and so nothing was removed. Its rows go by {by}."
         )
     return named
+
+
+def _candidates(names: pl.Series, wanted: list[str]) -> Ints:
+    """The rows whose names are worth comparing as text. A whole number can match only an ID of its value."""
+    if not names.dtype.is_integer():
+        return np.arange(len(names))
+    values = [float(value) for value in map(numeric_value, wanted) if value is not None]
+    return np.flatnonzero(np.isin(names.cast(pl.Float64).to_numpy(), values))
 
 
 def _without_lost_classes(target: Target, rows: LabelledRows) -> tuple[Target, LabelledRows]:

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.neighbors
-from imblearn import under_sampling as samplers
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
 from scipy.spatial.distance import cdist
@@ -61,6 +60,8 @@ def test_code_that_checks_isinstance():
 
 
 def test_imbalanced_learn_takes_the_estimators():
+    # It uses private parts of scikit-learn, and so cannot be imported for a while after each release.
+    samplers = pytest.importorskip("imblearn.under_sampling", exc_type=ImportError)
     y = (X[:120, 0] + rng.normal(size=120) > 1).astype(int)
     for sampler, name, options in (
         (samplers.CondensedNearestNeighbour, "KNeighborsClassifier", {"random_state": 0}),

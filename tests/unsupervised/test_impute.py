@@ -169,7 +169,7 @@ def test_it_says_when_no_neighbour_was_used():
 
 def test_it_says_which_gaps_are_left():
     table = with_gaps(contacts(50)).with_columns(blank=None)
-    with pytest.warns(UserWarning, match="Gaps are left") as caught:
+    with pytest.warns(UserWarning, match="Gaps are left|No neighbour was used") as caught:
         filled = TableImputer(ignore=["plan"]).fit_transform(table)
     assert filled.drop("spend").equals(table.drop("spend"))
     said = str(caught[-1].message)

@@ -108,7 +108,8 @@ def test_the_order_of_rows_and_columns_changes_nothing_even_among_ties(asked):
 
 def test_a_model_lends_its_distance():
     table = bodies(60)
-    model = TableClassifier().fit(table, "size")
+    with pytest.warns(UserWarning, match="given away by 'height'"):
+        model = TableClassifier().fit(table, "size")
     points = model.model_.coordinates(table)
     found = TableNeighbors().fit(table).similar(table[:5], k=2, model=model)
     np.testing.assert_allclose(

@@ -109,21 +109,21 @@ def finite_matrix(
         and array.flags.aligned
     )
     matrix = array if usable else np.empty(array.shape, dtype)
-    extremes: list[float] = []
+    magnitudes = [0.0]
 
     def take(rows: slice) -> None:
         if not usable:
             matrix[rows] = array[rows]
         if dtype is np.float16:  # whose arithmetic is slow; without the sign, its bits sort as it does
-            extremes.append((matrix[rows].view(np.uint16) & 0x7FFF).max().view(np.float16))
+            magnitudes.append(float((matrix[rows].view(np.uint16) & 0x7FFF).max().view(np.float16)))
         else:
-            extremes.extend((matrix[rows].min(), matrix[rows].max()))
+            cells = matrix[rows].reshape(-1)
+            magnitudes.extend((abs(float(np.minimum.reduce(cells))), abs(float(np.maximum.reduce(cells)))))
 
     run_all(take, row_blocks(matrix), jobs_for(matrix, n_jobs))
-    largest = float(np.abs(extremes).max(initial=0))
-    if not largest < np.inf:
+    if not all(map(math.isfinite, magnitudes)):
         _refuse_non_finite(matrix, name)
-    return matrix, largest
+    return matrix, max(magnitudes)
 
 
 def widened(cells: NDArray[Any]) -> Matrix:

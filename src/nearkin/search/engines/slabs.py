@@ -1,5 +1,6 @@
 """Cutting space at the huge gaps that fill values, such as -9999 or 1e36, leave in a table."""
 
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ Keys: TypeAlias = NDArray[np.int32]
 
 _SAMPLED_ROWS = 128
 _GAPS_IN_A_COLUMN = 4  # so many of its longest steps are left out of its spread
+_COLUMNS_TRIED_FIRST = 2
 _MOST_ISLANDS_SAMPLED = 48  # with more, each is too small to repay engines of its own
 _FARTHEST = 1e300
 _OFFSET_ROUNDING = 1e-12  # relative; more than that of a query's offset and a row's together
@@ -94,9 +96,27 @@ class Slabs(NamedTuple):
         return np.asarray(np.minimum(gaps, 1) * self.middle)
 
 
+def _too_spread_for_gaps(sample: Matrix, scales: Floats, largest: float) -> bool:
+    """Whether one of the first columns shows, at little cost, that `slabs_for` would find nothing.
+
+    No gap is longer than twice the largest magnitude, and the spread is at least that of any column.
+    """
+    gap = _COARSE_FOR_BYTES if len(scales) >= _BYTES_FROM_WIDTH else _COARSE_FOR_FLOATS
+    all_scales = scales.tolist()
+    for column, scale in enumerate(all_scales[:_COLUMNS_TRIED_FIRST]):
+        # Leaving out the longest runs of steps takes off at least as much as leaving out the longest steps.
+        ends = np.sort(sample[:, column])[:: len(sample) // 16 or 1].tolist()
+        runs = sorted(high - low for low, high in pairwise(ends))
+        if 2 * largest * max(all_scales) < gap * sum(runs[:-_GAPS_IN_A_COLUMN]) * scale:
+            return True
+    return False
+
+
 def slabs_for(vectors: Matrix, scales: Floats, largest: float) -> Slabs | None:
     """Slabs that set fill values apart, or None if a sample and the `largest` magnitude show none."""
     sample = widened(vectors.take(scattered(len(vectors), _SAMPLED_ROWS), axis=0))
+    if _too_spread_for_gaps(sample, scales, largest):
+        return None
     columns = np.ascontiguousarray(sample.T)
     columns.sort()
     with np.errstate(over="ignore", invalid="ignore"):

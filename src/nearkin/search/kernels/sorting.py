@@ -15,7 +15,6 @@ from nearkin.search.compiler.simd import (
     lower,
     on_stack,
     pointers,
-    reinterpret,
     smallest,
     splat,
     store,
@@ -38,7 +37,7 @@ class Entries(NamedTuple):
 
     distances: Floats
     rows: Ints
-    words: Ints  # the memory of `distances`, for use as scratch
+    words: Ints  # the memory of `distances`, as integers
 
 
 def entries_in(memory: Floats) -> Entries:
@@ -79,7 +78,7 @@ def sort_entries(source: Entries, target: Entries, first: int, last: int) -> Non
     Distances are finite and not negative, and rows are below 2**31.
     """
     if last - first <= _RUN:
-        _sort_run(source, target, first, last)
+        _sort_run(source, target, first, last, 0, 1)
         return
     digits = 2 if last - first <= _MOST_FOR_TWO_DIGITS else 3
     low, high = _extremes(source.distances, first, last)
@@ -146,8 +145,13 @@ def _radix_sort(
 def _merge_sort(entries: Entries, spare: Entries, first: int, last: int) -> None:
     """Order `first:last` by (distance, row), however near their distances are."""
     source, target = entries, spare
+    # Distances that differ only in their last bits, as those among decimals do, are ranked by those bits.
+    low = high = entries.words[first]
+    for at in range(first + 1, last):
+        low, high = min(low, entries.words[at]), max(high, entries.words[at])
+    factor = -_LEADING_BITS if high - low < 1 << 32 else 1
     for start in range(first, last, _RUN):
-        _sort_run(source, target, start, min(start + _RUN, last))
+        _sort_run(source, target, start, min(start + _RUN, last), low, factor)
     length = _RUN
     while length < last - first:
         source, target = target, source
@@ -161,14 +165,15 @@ def _merge_sort(entries: Entries, spare: Entries, first: int, last: int) -> None
 
 
 @step
-def _sort_run(source: Entries, target: Entries, first: int, last: int) -> None:
+def _sort_run(source: Entries, target: Entries, first: int, last: int, origin: int, factor: int) -> None:
     """Rank entries by counting, which has no branch to mispredict, and then mend the few that are off.
 
-    An entry's key is the leading bits of its distance, above its row.
+    An entry's key is the leading bits of `(distance - origin) * factor`, above its row. There the distance
+    is read as an integer, and the product must fit 63 bits.
     """
     keys = on_stack(np.int64, _RUN_AND_RANKS)
     for at in range(first, last, 16):
-        leading_bits = reinterpret(load(source.distances, at, 16), np.int64) & _LEADING_BITS
+        leading_bits = (load(source.words, at, 16) - origin) * factor & _LEADING_BITS
         own = leading_bits | load(source.rows, at, 16)
         store(keys, at - first, own)
     for at in range(first, last, 16):

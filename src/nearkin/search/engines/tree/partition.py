@@ -19,7 +19,6 @@ from nearkin.search.compiler.simd import (
     lower,
     lowest_bit,
     multiply_add,
-    on_stack,
     pointers,
     smallest,
     splat,
@@ -85,6 +84,9 @@ def partition(
         subtree.resize(_grow(rows, subtree, first, last, leaf_size, stop), refcheck=False)
         subtrees[node] = subtree
 
+    if task_size == count:
+        grow(0)
+        return subtrees[0], order
     while True:
         sizes = splits["last"] - splits["first"]
         pending = np.flatnonzero((splits["threshold"] == np.inf) & (sizes > leaf_size))
@@ -238,21 +240,22 @@ def find_leaves(splits: NDArray[Any], queries: Matrix, arrays: Scaling, leaves: 
 
     Many queries descend in step, so that their loads overlap.
     """
-    cells, scaling, nodes = pointers(queries), pointers(arrays), on_stack(np.int64, _IN_STEP)
+    # Each query's node is kept in its result. Kept on the stack, LLVM turns the loads into slow gathers.
+    cells, scaling, results = pointers(queries), pointers(arrays), pointers(leaves)
     for first in range(0, len(leaves), _IN_STEP):
-        count = min(_IN_STEP, len(leaves) - first)
-        for turn in range(count):
-            nodes[turn] = 0
+        last = min(first + _IN_STEP, len(leaves))
+        for query in range(first, last):
+            results[2 * query] = 0
         moved = 1
         while moved:
             moved = 0
-            for turn in range(count):
-                node = splits[np.uintp(nodes[turn])]
-                value = scaling.transform(cells[(first + turn) * scaling.width + node.column], node.column)
+            for query in range(first, last):
+                node = splits[np.uintp(results[2 * query])]
+                value = scaling.transform(cells[query * scaling.width + node.column], node.column)
                 child = node.child + (value > node.threshold)
-                moved |= child ^ nodes[turn]
-                nodes[turn] = child
-        for turn in range(count):
-            leaf = splits[nodes[turn]]
-            leaves[first + turn, 0] = leaf.first // BLOCK
-            leaves[first + turn, 1] = (leaf.last - leaf.first + BLOCK - 1) // BLOCK
+                moved |= child ^ results[2 * query]
+                results[2 * query] = child
+        for query in range(first, last):
+            leaf = splits[np.uintp(results[2 * query])]
+            results[2 * query] = leaf.first // BLOCK
+            results[2 * query + 1] = (leaf.last - leaf.first + BLOCK - 1) // BLOCK

@@ -10,7 +10,8 @@ columns with training's. `table_model` ties these together, and `persistence` sa
 `explainer` gathers an `explanation`: its `reasons` come from `attribution`, and `among` limits who votes.
 
 `structure` looks for dates and groups that the user has not named, `headline` says which validation leads,
-and `uses` when each applies. `overlap` notices training rows among new ones.
+and `uses` when each applies. `overlap` notices training rows among new ones, and `group_buckets` links
+added rows to their groups.
 
 Importing this package and predicting load neither scikit-learn nor SciPy's optimisers.
 """

@@ -13,7 +13,7 @@ from nearkin.hashing import splitmix64
 from nearkin.lazy import lazy_property
 from nearkin.model.rows import LabelledRows
 from nearkin.model.settings import Settings
-from nearkin.model.splits import GroupSplitter, Splitter
+from nearkin.model.splits import GroupSplitter, Splitter, TimeSplitter
 from nearkin.model.table_predictor import TablePredictor
 from nearkin.model.validation import FEWEST_ROWS, Fold, Validation, fit_folds, score_folds, stratified_order
 from nearkin.space.encoders.base import ColumnEncoder, Hashes
@@ -104,11 +104,12 @@ class TrainingMatcher:
 
 
 def validate_rows(
-    wanted: Ints, headline: Validation, whole: TablePredictor, settings: Settings
+    wanted: Ints, headline: Validation, whole: TablePredictor, settings: Settings, buckets: Ints | None = None
 ) -> tuple[Validation, Ints]:
     """A validation that scores the `wanted` training rows, and the position of each in its `scored`.
 
     The `headline` validation's models serve where they can. Further ones are made on the same kind of split.
+    If rows have been added to grouped ones, `buckets` has a code that each shares with all of its group.
     """
     rows = whole.rows
     waiting = np.zeros(len(rows), np.bool_)
@@ -120,8 +121,8 @@ def validate_rows(
     def fitted() -> Iterator[tuple[Fold, TablePredictor]]:
         yield from ((fold, fold.predictor(whole)) for fold in headline.folds)
         waiting[headline.scored] = False
-        for splitter in (headline.splitter, _for_the_earliest(headline.splitter)):
-            parts = needed(fold.scored for fold in splitter.folds(stratified_order(rows), _FOLDS))
+        for splitter, all_parts in _further_splits(rows, headline, buckets):
+            parts = needed(all_parts)
             yield from fit_folds(rows, settings, whole.decisions, splitter, parts)
             for part in parts:
                 waiting[part] = False
@@ -137,6 +138,24 @@ def flattery_notice(matches: Matches) -> str:
         f"The model was trained on {matches.n_matched:,} of these {counted(matches.n_rows, 'row')}. "
         "Each is its own nearest neighbour, so these answers flatter the model: new rows will fare worse."
     )
+
+
+def _further_splits(
+    rows: LabelledRows, headline: Validation, buckets: Ints | None
+) -> Iterator[tuple[Splitter, list[Ints]]]:
+    """Rules and the rows that their folds score, to be tried in turn. The last leaves no row unscored."""
+    own, order = headline.splitter, stratified_order(rows)
+    splitters = [own, _for_the_earliest(own)]
+    if buckets is not None and isinstance(own, TimeSplitter):
+        # Added rows are the latest, so a forward fold of the others never learns from them.
+        forward, added = own.with_groups(buckets), np.arange(len(rows) - headline.folds[0].n_added, len(rows))
+        parts = [added[buckets[added] == bucket] for bucket in np.unique(buckets[added])]
+        yield forward, [part for part in parts if len(forward.training_rows(part, len(rows)))]
+        splitters.insert(1, GroupSplitter(buckets))
+    elif buckets is not None:
+        splitters.insert(0, GroupSplitter(buckets))
+    for splitter in splitters:
+        yield splitter, [fold.scored for fold in splitter.folds(order, _FOLDS)]
 
 
 def _for_the_earliest(splitter: Splitter) -> Splitter:

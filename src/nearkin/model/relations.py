@@ -36,10 +36,15 @@ class ColumnValues(NamedTuple):
     is_ignored: bool = False
 
 
+def group_key(text: str) -> str:
+    """What the cells of one group have in common. It is empty for a row in none."""
+    return "" if text.strip() in MARKS else match_key(text)
+
+
 def group_codes(cells: pl.Series) -> Ints:
     """A code for each row's group, whatever the order of the rows; -1 for a row in none."""
     spellings = Spellings.of(cells)
-    keys = ["" if text.strip() in MARKS else match_key(text) for text in spellings.texts]
+    keys = list(map(group_key, spellings.texts))
     code_of = {key: code for code, key in enumerate(sorted({"", *keys}), -1)}
     return np.array([code_of[key] for key in keys], np.intp)[spellings.of_row]
 
@@ -123,6 +128,11 @@ class UnusedColumns:
             if values is not None:
                 found.append(ColumnValues(typed, values, is_feature=False, is_ignored=column.ignored))
         return found
+
+    def cells(self, name: str) -> pl.Series | None:
+        """A column's cells in the training rows, if it is among these and has not been through a pickle."""
+        is_held = "_table" in vars(self) and name in self._table.names
+        return self._table[name].gather(self._rows) if is_held else None
 
     def _type(self, name: str) -> tuple[Column, Values | None]:
         schema, values = infer_schema(self._table, [name], rows=self._rows)

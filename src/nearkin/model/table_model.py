@@ -23,6 +23,7 @@ from nearkin.model.drift_watch import DriftWatch
 from nearkin.model.evaluation import Evaluation
 from nearkin.model.explainer import NewRowExplainer
 from nearkin.model.explanation import Explanations
+from nearkin.model.group_buckets import buckets_to_keep, linking_buckets
 from nearkin.model.headline import validate_for_use
 from nearkin.model.held_out import evaluate_validation, with_held_out
 from nearkin.model.leaks import leaking_features
@@ -304,8 +305,9 @@ class TableModel:
         return self._evaluation
 
     def to_state(self) -> State:
+        training = replace(self.training, group_buckets=buckets_to_keep(self.training, self.validated))
         return {
-            "training": self.training.to_state(),
+            "training": training.to_state(),
             "settings": self._settings_to_save().to_state(),
             "tuning": self.tuning.to_state(),
             "spacing": self.predictor.spacing.to_state(),
@@ -340,7 +342,10 @@ class TableModel:
         if not matcher.are_training_rows(matches) or (headline := self.ensure_validated()) is None:
             return tested
         matched, places = own_rows >= 0, np.full(len(own_rows), -1)
-        validated, places[matched] = validate_rows(own_rows[matched], headline, self.predictor, self.settings)
+        buckets = linking_buckets(self.training, self.settings, headline)
+        validated, places[matched] = validate_rows(
+            own_rows[matched], headline, self.predictor, self.settings, buckets
+        )
         return with_held_out(
             tested, ids, evaluate_validation(self.training, self.predictor, validated), places
         )

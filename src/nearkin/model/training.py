@@ -17,6 +17,7 @@ from nearkin.columns.schema import Schema
 from nearkin.columns.series import as_series
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
+from nearkin.model.group_buckets import buckets_of
 from nearkin.model.relations import UnusedColumns, group_codes, own_groups, read_moments, typed_column
 from nearkin.model.rows import LabelledRows
 from nearkin.model.settings import Settings
@@ -92,7 +93,8 @@ def read_training(
     ]
     is_wanted = spare and not (settings.time_column is False and settings.group_column is False)
     unused = UnusedColumns(table, spare, kept) if is_wanted else None
-    return TrainingTable(target, schema, rows, table.row_numbers[kept], ids, unused)
+    buckets = buckets_of(resolve_column(table, groups, "groups"))[kept] if isinstance(groups, str) else None
+    return TrainingTable(target, schema, rows, table.row_numbers[kept], ids, unused, group_buckets=buckets)
 
 
 def _read_labels(

@@ -12,6 +12,10 @@ from nearkin.model.rows import LabelledRows
 from nearkin.model.target import Target
 from nearkin.state import State, StateReader, narrowed, texts_to_state
 
+N_BUCKETS = 5
+NO_BUCKET = -1
+"""That of a row in no group."""
+
 
 class RowChanges(NamedTuple):
     """How many rows were added and removed since tuning. No row number up to `last_number` is used again."""
@@ -46,6 +50,8 @@ class TrainingTable:
     unused : UnusedColumns or None
         Any IDs and ignored columns, for validation to look at. They are not saved.
     changes : RowChanges
+    group_buckets : array of shape (rows,), or None
+        What links a row to later rows of its group: see `group_buckets`.
     """
 
     target: Target
@@ -55,6 +61,7 @@ class TrainingTable:
     ids: pl.Series | None
     unused: UnusedColumns | None = None
     changes: RowChanges = _UNCHANGED
+    group_buckets: Ints | None = None
 
     def values(self, rows: Ints | None = None) -> pl.DataFrame:
         """The used columns of some or all rows."""
@@ -72,6 +79,7 @@ class TrainingTable:
             "row_numbers": narrowed(self.row_numbers),
             "ids": None if self.ids is None else _ids_to_state(self.ids),
             "changes": self.changes._asdict() if any(self.changes) else None,
+            "group_buckets": None if self.group_buckets is None else narrowed(self.group_buckets),
         }
 
     @classmethod
@@ -82,7 +90,10 @@ class TrainingTable:
         row_numbers = state.integers("row_numbers", len(rows), low=1)
         ids = _ids_from_state(state.child("ids"), len(rows)) if state.has("ids") else None
         changes = RowChanges.from_state(state.child("changes")) if state.has("changes") else _UNCHANGED
-        return cls(target, schema, rows, row_numbers, ids, changes=changes)
+        buckets = None
+        if state.has("group_buckets"):
+            buckets = state.integers("group_buckets", len(rows), NO_BUCKET, N_BUCKETS - 1)
+        return cls(target, schema, rows, row_numbers, ids, changes=changes, group_buckets=buckets)
 
 
 def _ids_to_state(ids: pl.Series) -> State:

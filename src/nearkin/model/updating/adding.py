@@ -12,6 +12,7 @@ from nearkin.columns.column import UNSEEN, Column, Values, gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
+from nearkin.model.group_buckets import buckets_of, buckets_to_keep
 from nearkin.model.relations import group_codes, own_groups
 from nearkin.model.rows import LabelledRows
 from nearkin.model.settings import Settings
@@ -59,7 +60,9 @@ def with_rows_added(model: TableModel, X: Any, y: Any = None, sample_weight: Any
 
     target, outcomes = _with_new_classes(model.target, np.append(rows.target, outcomes[kept]), class_names)
     validation = validation_to_keep(model)
-    groups = _groups_among(table, kept, model.settings, validation)
+    group_cells = _group_cells(table, model.settings, validation).gather(kept)
+    groups = own_groups(group_codes(group_cells), np.arange(len(kept)))
+    buckets = buckets_to_keep(training, validation)
     all_weights = _joined_weights(rows, None if weights is None else weights[kept], len(kept))
     first_number = max(training.changes.last_number, int(training.row_numbers.max()))
     training = replace(
@@ -72,6 +75,7 @@ def with_rows_added(model: TableModel, X: Any, y: Any = None, sample_weight: Any
         row_numbers=np.append(training.row_numbers, first_number + 1 + np.arange(len(kept))),
         ids=None if training.ids is None else _joined_ids(training.ids, table, kept),
         changes=training.changes._replace(added=training.changes.added + len(kept)),
+        group_buckets=None if buckets is None else np.append(buckets, buckets_of(group_cells)),
     )
 
     def widened(fold: Fold) -> Fold:
@@ -89,15 +93,14 @@ def with_rows_added(model: TableModel, X: Any, y: Any = None, sample_weight: Any
     return rebuilt(model, training, with_levels(model.tuning, old_codes), validation, rescore=False)
 
 
-def _groups_among(table: InputTable, kept: Ints, settings: Settings, validation: Validation | None) -> Ints:
-    """Each new row's group, by the column that was named or found. Without that, each row is alone."""
+def _group_cells(table: InputTable, settings: Settings, validation: Validation | None) -> pl.Series:
+    """Each new row's group, by the column that was named or found. Without that, each row is in none."""
     splits = () if validation is None else (validation, *validation.others)
     found = [split.found.column for split in splits if split.found and split.found.role == "groups"]
-    each = np.arange(len(kept))
     for name in filter(None, [settings.group_column, *found]):
         if (column := match(str(name), table.names)) is not None:
-            return own_groups(group_codes(table[column].gather(kept)), each)
-    return each
+            return table[column]
+    return pl.repeat("", len(table), eager=True)
 
 
 def _extended(feature: Feature, values: Values, n_levels: int) -> Feature:

@@ -12,6 +12,7 @@ from nearkin.columns.cells import Spellings, as_text
 from nearkin.columns.column import UNSEEN, Column, numeric_value
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
+from nearkin.model.group_buckets import buckets_to_keep
 from nearkin.model.projecting.projected_rows import with_projected, with_projections_of
 from nearkin.model.rows import LabelledRows
 from nearkin.model.table_model import TableModel
@@ -70,6 +71,8 @@ def with_rows_removed(model: TableModel, ids: Any, progress: Progress | None = N
         )
 
     validation = validation_to_keep(model)
+    if (buckets := buckets_to_keep(model.training, validation)) is not None:
+        training = replace(training, group_buckets=buckets[kept])
     validation = validation and with_folds(validation, narrowed)
     if progress:
         progress(0.5)

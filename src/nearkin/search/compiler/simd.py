@@ -134,8 +134,8 @@ def merge_lowest(ascending: Vector, others: Vector) -> Vector:
 
 
 @instruction
-def transpose(a: Vector, b: Vector, c: Vector, d: Vector) -> Any:
-    """The four columns of four vectors of 4 lanes."""
+def load_columns(square: Any, side: int) -> Any:
+    """The columns, as a tuple of vectors, of a square matrix whose `side` is a power of two."""
 
 
 @instruction

@@ -261,13 +261,20 @@ def merge_lowest(e: Emitter, ascending: Any, others: Any) -> Any:
     return sort_bitonic(e.pick("<", ascending, e.shuffle(others, others, lanes[::-1])), len(lanes))
 
 
-@emitter(lambda vector, *_: types.UniTuple(vector, 4))
-def transpose(e: Emitter, a: Any, b: Any, c: Any, d: Any) -> Any:
-    pairs = [
-        [e.shuffle(x, y, [odd, odd + 4, odd + 2, odd + 6]) for x, y in ((a, b), (c, d))] for odd in (0, 1)
-    ]
-    columns = [e.shuffle(x, y, [half, half + 1, half + 4, half + 5]) for half in (0, 2) for x, y in pairs]
-    return e.context.make_tuple(e.builder, e.result_kind, columns)
+@emitter(lambda square, side: types.UniTuple(Lanes(square.dtype, side.literal_value), side.literal_value))
+def load_columns(e: Emitter, square: Any, side: Any) -> Any:
+    count = e.result_kind.count
+    rows = e.builder.bitcast(square, e.result.element.as_pointer())
+    lines = [e.builder.load(e.builder.gep(rows, [I32(row)]), align=1) for row in range(count)]
+    # Each stage swaps one bit of a cell's row with that bit of its column.
+    for bit in (1 << stage for stage in range(count.bit_length() - 1)):
+        upper = [count + lane - bit if lane & bit else lane for lane in range(count)]
+        lower = [lane + bit for lane in upper]
+        lines = [
+            e.shuffle(lines[line & ~bit], lines[line | bit], lower if line & bit else upper)
+            for line in range(count)
+        ]
+    return e.context.make_tuple(e.builder, e.result_kind, lines)
 
 
 @emitter(_same)

@@ -3,26 +3,28 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.search.compiler import kernel, step
 from nearkin.search.compiler.simd import (
     Vector,
     convert,
+    load_columns,
     load_first,
+    on_stack,
     pointers,
     prefetch,
     splat,
     store,
-    transpose,
 )
+from nearkin.search.engines.tree.cpu import HAS_WIDE_VECTORS
 from nearkin.search.engines.tree.norms import Norm
 from nearkin.search.engines.tree.whole_numbers import WholeRange
 from nearkin.search.kernels.sorting import Entries, sort_entries
 from nearkin.search.metrics.minkowski import Minkowski
 
-NOT_MEASURED = np.empty(0, np.float32)
+_SIDE = 8 if HAS_WIDE_VECTORS else 4  # entries measured at once, and columns of each
+_SQUARE = _SIDE * _SIDE
 _AHEAD = 16  # rows fetched from memory before they are needed
 
 
@@ -33,7 +35,6 @@ class ExactRows(NamedTuple):
     cells: Matrix
     weights: Floats
     weighted: bool
-    scales: Floats  # the roots of the weights
     whole: WholeRange  # queries in this range are screened with no error; it may be empty
 
 
@@ -45,7 +46,6 @@ def exact_rows_of(metric: Minkowski, vectors: Matrix, whole: WholeRange) -> Exac
         cells=vectors,
         weights=np.ones(width) if metric.w is None else np.ascontiguousarray(metric.w),
         weighted=metric.w is not None,
-        scales=metric.column_scales(width),
         whole=whole,
     )
 
@@ -61,24 +61,21 @@ def refine(
     spare: Entries,
     k: int,
     tolerance: float,
-    totals: NDArray[np.float32],
+    measured: bool,
 ) -> int:
     """Measure and order each query's candidates; keep its first `k` (0: all) within its radius.
 
     Entries within `tolerance` of the k-th distance are kept too, unless it is 0. Returns the number kept.
-    `totals` is empty, or holds every entry's exact total, which spares measuring it.
+    If they are `measured`, the entries come with their exact totals.
     """
     exact_rows, cells = pointers(arrays), pointers(queries)
     found, scratch = pointers(entries), pointers(spare)
     bounds, count = pointers(starts), len(starts) - 1
-    if len(totals):
-        for at in range(bounds[count]):
-            found.distances[at] = totals[at]
-    else:
+    if not measured:
         for query in range(count):
             for at in range(bounds[query], bounds[query + 1]):
                 scratch.rows[at] = query
-        _measure(norm, exact_rows, cells, scratch.rows, found, bounds[count])
+        measure(norm, exact_rows, cells, scratch.rows, found, 0, bounds[count])
     for at in range(bounds[count]):
         found.distances[at] = norm.root(found.distances[at])
     kept = first = 0
@@ -119,7 +116,7 @@ def refine_by_row(
         for at in range(bounds[query], bounds[query + 1]):
             found.rows[at] = scratch.rows[at]
             scratch.rows[at] = query
-    _measure(norm, pointers(arrays), pointers(queries), scratch.rows, found, bounds[count])
+    measure(norm, pointers(arrays), pointers(queries), scratch.rows, found, 0, bounds[count])
     kept = first = 0
     for query in range(count):
         last, radius = bounds[query + 1], pointers(radii)[query]
@@ -132,35 +129,41 @@ def refine_by_row(
 
 
 @step
-def _measure(
-    norm: Norm, exact_rows: ExactRows, queries: Any, owners: Any, found: Entries, count: int
+def measure(
+    norm: Norm, exact_rows: ExactRows, queries: Any, owners: Any, found: Entries, first: int, last: int
 ) -> None:
-    """Fill in the exact total of each entry from the query that `owners` names.
+    """Fill in the exact total of the entries `first:last`, each from the query that `owners` names.
 
-    Each sum must run column by column, as the scan's does, so a vector holds the sums of four entries.
+    Each sum must run column by column, as the scan's does. So a square of terms is worked out row by row, and
+    added up column by column, with an entry in each lane.
     """
-    width, rows, last = exact_rows.width, found.rows, count - 1
-    for a in range(0, count, 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        for ahead in range(4):
-            prefetch(exact_rows.cells, rows[min(a + _AHEAD + ahead, last)] * width)
-        totals = splat(0.0, 4)
-        for column in range(0, width, 4):
-            columns = transpose(
-                _terms(norm, exact_rows, queries, owners[a], rows[a], column),
-                _terms(norm, exact_rows, queries, owners[b], rows[b], column),
-                _terms(norm, exact_rows, queries, owners[c], rows[c], column),
-                _terms(norm, exact_rows, queries, owners[d], rows[d], column),
-            )
-            totals = norm.merge(norm.merge(totals, columns[0]), columns[1])
-            totals = norm.merge(norm.merge(totals, columns[2]), columns[3])
-        store(found.distances, a, totals)
+    width, square = exact_rows.width, on_stack(np.float64, _SQUARE)
+    # Where each lane's query and row begin, and a row to come. Kept here, these stay out of the inner loop.
+    query_at, row_at, next_at = on_stack(np.intp, _SIDE), on_stack(np.intp, _SIDE), on_stack(np.intp, _SIDE)
+    for start in range(first, last, _SIDE):
+        for lane in range(_SIDE):
+            at, ahead = min(start + lane, last - 1), min(start + lane + _AHEAD, last - 1)
+            query_at[lane], row_at[lane] = owners[at] * width, found.rows[at] * width
+            next_at[lane] = found.rows[ahead] * width
+        totals = splat(0.0, _SIDE)
+        for column in range(0, width, _SIDE):
+            for lane in range(_SIDE):
+                prefetch(exact_rows.cells, next_at[lane] + column)
+                terms = _terms(norm, exact_rows, queries, query_at[lane], row_at[lane], column)
+                store(square, lane * _SIDE, terms)
+            for terms in load_columns(square, _SIDE):
+                totals = norm.merge(totals, terms)
+        store(found.distances, start, totals)
 
 
 @step
-def _terms(norm: Norm, exact_rows: ExactRows, queries: Any, query: int, row: int, column: int) -> Vector:
-    """What four columns add to a total; 0 beyond the last column."""
+def _terms(
+    norm: Norm, exact_rows: ExactRows, queries: Any, query_at: int, row_at: int, column: int
+) -> Vector:
+    """What `_SIDE` columns add to a total; 0 beyond the last column."""
     count = exact_rows.width - column
-    cells = convert(load_first(exact_rows.cells, row * exact_rows.width + column, count, 4), np.float64)
-    differences = load_first(queries, query * exact_rows.width + column, count, 4) - cells
-    return norm.terms(differences) * load_first(exact_rows.weights, column, count, 4)
+    cells = convert(load_first(exact_rows.cells, row_at + column, count, _SIDE), np.float64)
+    differences = load_first(queries, query_at + column, count, _SIDE) - cells
+    if exact_rows.weighted:
+        return norm.terms(differences) * load_first(exact_rows.weights, column, count, _SIDE)
+    return norm.terms(differences)

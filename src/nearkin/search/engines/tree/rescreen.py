@@ -1,19 +1,33 @@
-"""Re-checking the candidates of byte leaves with a quick distance, so that fewer need the exact one."""
+"""Measuring the candidates of byte leaves in two rounds, so that most need not be measured at all.
 
-import math
-from typing import Any
+The k or so with the lowest totals are measured first. The farthest of those bounds the k-th distance far more
+tightly than bytes can, and the second round takes only the candidates whose totals are within that bound.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Floats, Ints
 from nearkin.search.compiler import kernel, step
-from nearkin.search.compiler.simd import convert, load_first, pointers, prefetch, splat, summed
+from nearkin.search.compiler.simd import pointers
 from nearkin.search.engines.tree.collector import bound_on_kth
 from nearkin.search.engines.tree.norms import Norm
-from nearkin.search.engines.tree.refine import ExactRows
+from nearkin.search.engines.tree.refine import ExactRows, measure
 from nearkin.search.engines.tree.scaling import ErrorBounds
 from nearkin.search.engines.tree.traversal import CandidateBuffer
 from nearkin.search.kernels.sorting import Entries
+
+_TAKEN = np.float32(np.nan)  # in place of a candidate's total; it is within no limit
+
+
+class Rounds(NamedTuple):
+    """Working memory. The entries of each round are in the order of their queries."""
+
+    measured: Entries  # with exact totals
+    owners: NDArray[np.int32]  # the query of each of those
+    farthest: Floats  # for each query, the highest total of the first round
 
 
 @kernel
@@ -21,80 +35,67 @@ def rescreen(
     norm: Norm,
     arrays: ExactRows,
     error_bounds: ErrorBounds,
-    queries: Matrix,
-    radii: Floats,
-    candidates: CandidateBuffer,
+    queries: Floats,
+    candidate_arrays: CandidateBuffer,
     count: int,
     k: int,
-    spare: Entries,
+    round_arrays: Rounds,
+    entries: Entries,
 ) -> None:
-    """Keep the candidates that a quick sum, in the type of `queries`, puts among the nearest.
-
-    The k or so with the lowest totals are measured first. The farthest of those bounds the k-th distance, and
-    only candidates within that bound by their totals are measured at all. A quick distance and the true one
-    are each at most the other plus `underflow`, times `growth`. Float32 queries need unweighted float32 rows.
-    """
-    exact_rows, cells = pointers(arrays), pointers(queries)
-    found, quick, growth = pointers(candidates), pointers(spare), error_bounds.growth
-    tiniest = np.float64(np.finfo(queries.dtype).tiny)
-    underflow = math.sqrt(exact_rows.width * tiniest) + error_bounds.floor / error_bounds.unit
-    kept = first = 0
-    for query in range(count):
-        last, measured = found.starts[query + 1], 0
-        if k and not _worth_rescreening(last - first, k, exact_rows.width):
-            for at in range(first, last):
-                found.rows[kept + at - first] = found.rows[at]
-            kept += last - first
-            found.starts[query + 1], first = kept, last
-            continue
-        bound = pointers(radii)[query] if len(radii) else np.inf
-        low = np.float32(-np.inf)
-        # Each round measures the candidates with totals in (low, high]. As a loop, that is inlined once.
-        rounds = 2 if 0 < k < last - first else 1
-        for turn in range(rounds):
-            finding_bound = turn < rounds - 1
-            if finding_bound:
-                high = bound_on_kth(found.totals, first, last, k, np.float32(np.inf))
+    """Fill `entries` with the candidates that may be among the `k` nearest, and their exact totals."""
+    exact_rows, candidates, rounds = pointers(arrays), pointers(candidate_arrays), pointers(round_arrays)
+    first = last = 0
+    for is_second in (False, True):  # as a loop, so that measuring is inlined once
+        first = last
+        for query in range(count):
+            if is_second:
+                bound = norm.root(rounds.farthest[query]) * error_bounds.unit
+                limit = np.float32(norm.power((bound + candidates.slacks[query]) * error_bounds.growth))
             else:
-                high = np.float32(norm.power((bound * error_bounds.unit + found.slacks[query]) * growth))
-            start = measured
-            for at in range(first, last):
-                quick.rows[measured] = found.rows[at]
-                measured += (low < found.totals[at]) & (found.totals[at] <= high)
-            farthest = _measure_quickly(norm, exact_rows, cells, query, quick, start, measured)
-            if finding_bound:
-                low, bound = high, min(bound, (farthest + underflow) * growth)
-        limit = (bound + underflow) * growth
-        for at in range(measured):
-            found.rows[kept] = quick.rows[at]
-            kept += (quick.distances[at] <= limit) | (limit > 1e19)  # beyond that, float32 squares overflow
-        found.starts[query + 1], first = kept, last
+                limit = _first_limit(candidates, query, k, exact_rows.width)
+                rounds.farthest[query] = 0
+            last = _take(candidates, query, limit, rounds, last)
+        measure(norm, exact_rows, pointers(queries), rounds.owners, rounds.measured, first, last)
+        if not is_second:
+            for at in range(last):
+                query = rounds.owners[at]
+                rounds.farthest[query] = max(rounds.farthest[query], rounds.measured.distances[at])
+    _join(rounds, first, last, count, error_bounds.growth, candidates.starts, pointers(entries))
 
 
 @step
-def _worth_rescreening(candidates: int, k: int, width: int) -> bool:
-    """Whether quick sums would take fewer nanoseconds than the exact ones that they spare."""
-    return (candidates - k) * (0.25 * width + 6) > 150 + (candidates + k) / 2 * (0.08 * width + 5)
+def _first_limit(candidates: CandidateBuffer, query: int, k: int, width: int) -> np.float32:
+    """The highest total that the first round takes: any, if measuring all is quicker than choosing."""
+    first, last = candidates.starts[query], candidates.starts[query + 1]
+    nanoseconds_to_spare = (last - first - k) * (0.1 * width + 6)
+    if nanoseconds_to_spare < 150:
+        return np.float32(np.inf)
+    return np.float32(bound_on_kth(candidates.totals, first, last, k, np.float32(np.inf)))
 
 
 @step
-def _measure_quickly(
-    norm: Norm, exact_rows: ExactRows, queries: Any, query: int, entries: Entries, first: int, last: int
-) -> float:
-    """Fill in the distances of some entries, and return the largest."""
-    width, farthest = exact_rows.width, 0.0
-    for at in range(first, last):
-        row, ahead = entries.rows[at] * width, entries.rows[min(at + 2, last - 1)] * width
-        totals = convert(splat(0.0, 32), queries)
-        for column in range(0, width, 32):
-            prefetch(exact_rows.cells, ahead + column)
-            prefetch(exact_rows.cells, ahead + column + 16)
-            count = width - column
-            differences = convert(load_first(exact_rows.cells, row + column, count, 32), queries)
-            differences = differences - load_first(queries, query * width + column, count, 32)
-            if exact_rows.weighted:
-                differences = differences * convert(load_first(exact_rows.scales, column, count, 32), queries)
-            totals = norm.add(totals, differences)
-        entries.distances[at] = norm.root(summed(totals))
-        farthest = max(farthest, entries.distances[at])
-    return farthest
+def _take(candidates: CandidateBuffer, query: int, limit: np.float32, rounds: Rounds, end: int) -> int:
+    """List, from `end` on, a query's candidates within `limit` that are not yet taken. Returns the end."""
+    for at in range(candidates.starts[query], candidates.starts[query + 1]):
+        total = candidates.totals[at]
+        rounds.measured.rows[end], rounds.owners[end] = candidates.rows[at], query
+        candidates.totals[at] = _TAKEN if total <= limit else total
+        end += total <= limit
+    return end
+
+
+@step
+def _join(
+    rounds: Rounds, middle: int, last: int, count: int, growth: float, starts: Ints, kept: Entries
+) -> None:
+    """Put together each query's entries of both rounds, which meet at `middle`, less those too far off."""
+    measured, early, late, end = rounds.measured, 0, middle, 0
+    for query in range(count):
+        while early < middle and rounds.owners[early] == query:
+            kept.distances[end], kept.rows[end] = measured.distances[early], measured.rows[early]
+            early, end = early + 1, end + 1
+        tied = rounds.farthest[query] * growth
+        while late < last and rounds.owners[late] == query:
+            kept.distances[end], kept.rows[end] = measured.distances[late], measured.rows[late]
+            late, end = late + 1, end + (measured.distances[late] <= tied)
+        starts[query + 1] = end

@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.search.compiler import KernelsUnavailable, bind
 from nearkin.search.engines.tree.collector import Collector, new_collector
 from nearkin.search.engines.tree.float_leaves import FloatLeaves
 from nearkin.search.engines.tree.partition import BLOCK
-from nearkin.search.engines.tree.refine import NOT_MEASURED, ExactRows, refine, refine_by_row
-from nearkin.search.engines.tree.rescreen import rescreen
+from nearkin.search.engines.tree.refine import ExactRows, refine, refine_by_row
+from nearkin.search.engines.tree.rescreen import Rounds, rescreen
 from nearkin.search.engines.tree.sieves import LaterRowsSieve, NoSieve, Sieve, for_batch
 from nearkin.search.engines.tree.traversal import (
     NO_RADII,
@@ -29,7 +28,7 @@ from nearkin.search.neighbours import TIE_TOLERANCE, Consumer
 from nearkin.threads import stop_if_failed
 
 CANDIDATES_PER_CALL = 1 << 16
-"""What a task should aim for. There is room for nearly twice as many; a call that runs out of room stops early."""
+"""What a task should aim for. There is room for nearly twice as many; a call that runs out stops early."""
 
 MOST_QUERIES = CANDIDATES_PER_CALL // 8
 """In one batch."""
@@ -69,6 +68,9 @@ class Worker:
         padded = size + BLOCK  # vectors are read and written whole
         memory = np.empty((4, padded))
         self.entries, self.spare = entries_in(memory[:2]), entries_in(memory[2:])
+        self.rounds = Rounds(
+            self.spare, owners=np.empty(padded, np.int32), farthest=np.empty(sizes.batch_size)
+        )
         self.candidates = CandidateBuffer(
             starts=np.empty(sizes.batch_size + 1, np.intp),
             rows=self.entries.rows[:size],  # shared, since candidates are refined where they lie
@@ -123,26 +125,37 @@ class Worker:
         if queries is not given:
             batch = QueryBatch(queries, radii, batch.projected, batch.start_leaves)
         taken, n_given_up = find_candidates(tree, self.group, collector, batch, candidates)
-        totals = NOT_MEASURED if exact_rows.whole == NO_NUMBERS else self._exact_totals(given[:taken])
-        if type(tree.leaves) is not FloatLeaves and totals is NOT_MEASURED:
-            float32_will_do = exact_rows.cells.itemsize <= 4 and not exact_rows.weighted
-            quick = given if float32_will_do else queries
-            rescreen(tree.norm, exact_rows, tree.error_bounds, quick, radii, candidates, taken, k, self.spare)
+        measured = exact_rows.whole != NO_NUMBERS and self._take_exact_totals(given[:taken])
+        if k and not measured and type(tree.leaves) is not FloatLeaves:
+            rescreen(
+                tree.norm,
+                exact_rows,
+                tree.error_bounds,
+                queries,
+                candidates,
+                taken,
+                k,
+                self.rounds,
+                self.entries,
+            )
+            measured = True
         starts, tolerance = candidates.starts[: taken + 1], TIE_TOLERANCE if ties else 0.0
         arguments = tree.norm, exact_rows, queries, radii, starts, self.entries, self.spare
         by_row = isinstance(collector.sieve, LaterRowsSieve)
-        kept = refine_by_row(*arguments) if by_row else refine(*arguments, k, tolerance, totals)
+        kept = refine_by_row(*arguments) if by_row else refine(*arguments, k, tolerance, measured)
         return taken, n_given_up, kept
 
-    def _exact_totals(self, queries: Matrix) -> NDArray[np.float32]:
-        """The candidates' screened totals, if those are exact; or else `NOT_MEASURED`.
+    def _take_exact_totals(self, queries: Matrix) -> bool:
+        """Give the entries their screened totals, if those are exact. Returns whether they are.
 
         Rows and queries that are whole numbers in the range of the codes are coded with no error. Their sums
         are then the same in any order and any type that holds them, as float32 does below 2**24.
         """
         totals = self.candidates.totals[: self.candidates.starts[len(queries)]]
-        exact = totals.max(initial=0) < 2**24 and self.exact_rows.whole.holds(queries, 1)
-        return totals if exact else NOT_MEASURED
+        if totals.max(initial=0) >= 2**24 or not self.exact_rows.whole.holds(queries, 1):
+            return False
+        self.entries.distances[: len(totals)] = totals
+        return True
 
 
 class SingleQueryWorker(Worker):
@@ -159,8 +172,8 @@ class SingleQueryWorker(Worker):
         self._find = bind(find_candidates, tree, self.group, self.collector, batch, self.candidates)
         starts = self.candidates.starts[:2]
         arguments = tree.norm, exact_rows, self.query, self.radii, starts, self.entries, self.spare, sizes.k
-        self._refine = bind(refine, *arguments, 0.0, NOT_MEASURED)
-        self._refine_with_ties = bind(refine, *arguments, TIE_TOLERANCE, NOT_MEASURED)
+        self._refine = bind(refine, *arguments, 0.0, False)
+        self._refine_with_ties = bind(refine, *arguments, TIE_TOLERANCE, False)
 
     def nearest(self, query: Matrix, ties: bool, radius: float) -> tuple[Ints, Floats] | None:
         """The rows and distances, or None if the query was given up."""

@@ -17,10 +17,14 @@ from nearkin.model.explanation import Explanation
 from nearkin.model.figures import (
     Calibration,
     ClassFigures,
+    ConfusionTable,
     RocCurve,
     calibration,
     class_figures,
     confusion_counts,
+    confusion_table,
+    largest_classes,
+    log_loss,
     r_squared,
     roc_curve,
     weighted_mean,
@@ -33,19 +37,6 @@ from nearkin.wording import counted
 
 MANY_DUPLICATES = 0.05
 """The share of rows from which duplicates are worth a mention."""
-
-# A vote of k rows often gives the true class nothing, and one such row would otherwise swamp the log loss.
-_LEAST_PROBABILITY = 1e-3
-_MOST_CONFUSED = 26  # classes in a confusion table
-
-
-class ConfusionTable(NamedTuple):
-    """A confusion matrix cut to fit a page. The two lists begin alike, so the diagonal is right."""
-
-    actual: list[str]
-    predicted: list[str]
-    counts: Ints
-    shares: Floats  # of each actual class
 
 
 class Mistake(NamedTuple):
@@ -301,7 +292,7 @@ class Evaluation:
 
     def largest_classes(self, most: int) -> Ints:
         """The positions in `names` of the classes with most rows, in the order of `names`."""
-        return np.sort(np.argsort(-self.by_class.support, kind="stable")[:most])
+        return largest_classes(self.by_class.support, most)
 
     @cached_property
     def confusion(self) -> Ints:
@@ -310,22 +301,8 @@ class Evaluation:
 
     @cached_property
     def confusion_table(self) -> ConfusionTable:
-        """The classes that occur. Past what a page can hold, the smallest share a last row and column."""
-        support = self.by_class.support
-        shown = occurring = np.flatnonzero(support + self.confusion.sum(axis=0))
-        if len(occurring) > _MOST_CONFUSED:
-            shown = self.largest_classes(_MOST_CONFUSED - 1)
-            shown = shown[support[shown] > 0]
-        down = [self.names[code] for code in shown]
-        if len(shown) < len(occurring):
-            down.append(counted(len(occurring) - len(shown), "other"))
-        across = [*down, "no answer"] if self.n_abstained else down
-
-        line_of_class = np.full(len(self.names), len(shown))
-        line_of_class[shown] = np.arange(len(shown))
-        columns = np.where(self.predicted == ABSTAINED, len(down), line_of_class[self.predicted])
-        counts = confusion_counts(line_of_class[self.actual], columns, len(across))[: len(down)]
-        return ConfusionTable(down, across, counts, counts / counts.sum(axis=1, keepdims=True).clip(1))
+        """The `confusion` of the classes that occur, cut to fit a page."""
+        return confusion_table(self.actual, self.predicted, self.names)
 
     @property
     def roc_classes(self) -> Ints:
@@ -376,7 +353,7 @@ class Evaluation:
         areas = [self.roc(code).area for code in self.roc_classes]
         return {
             "balanced_accuracy": float(self.by_class.recall[self.by_class.support > 0].mean()),
-            "log_loss": self._log_loss(),
+            "log_loss": log_loss(self.actual, self._probabilities, self._weights),
             "roc_auc": float(np.mean(areas)) if areas else math.nan,
             "classes": self.names,
             "per_class": {
@@ -415,12 +392,6 @@ class Evaluation:
         interval = MEAN_COST.interval(paid, weights, None if self.groups is None else self.groups[priced])
         baseline = weighted_mean(costs[actual, cheapest], weights)
         return Score(MEAN_COST, weighted_mean(paid, weights), interval, baseline, self.names[cheapest])
-
-    def _log_loss(self) -> float:
-        known = np.flatnonzero(self.actual < self.n_known_classes)
-        given_to_truth = np.zeros(len(self))
-        given_to_truth[known] = self._probabilities[known, self.actual[known]]
-        return weighted_mean(np.log(1 / given_to_truth.clip(_LEAST_PROBABILITY, 1)), self._weights)
 
     def _probability_of(self, code: int) -> Floats:
         return self._probabilities[:, code] if code < self.n_known_classes else np.zeros(len(self))

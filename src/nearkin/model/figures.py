@@ -10,9 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.arrays import Floats, Ints
+from nearkin.wording import counted
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 _ROWS_FOR_TEN_BANDS = 500
+# A vote of k rows often gives the true class nothing, and one such row would otherwise swamp the log loss.
+_LEAST_PROBABILITY = 1e-3
+_MOST_CONFUSED = 26  # classes in a confusion table
 
 
 class ClassFigures(NamedTuple):
@@ -22,6 +26,15 @@ class ClassFigures(NamedTuple):
     recall: Floats
     f1: Floats
     support: Ints
+
+
+class ConfusionTable(NamedTuple):
+    """A confusion matrix cut to fit a page. The two lists begin alike, so the diagonal is right."""
+
+    actual: list[str]
+    predicted: list[str]
+    counts: Ints
+    shares: Floats  # of each actual class
 
 
 class RocCurve(NamedTuple):
@@ -69,6 +82,38 @@ def confusion_counts(actual: Ints, predicted: Ints, n_classes: int) -> Ints:
     answered = predicted >= 0
     cells = actual[answered].astype(np.intp) * n_classes + predicted[answered]
     return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def largest_classes(support: Ints, most: int) -> Ints:
+    """The codes of the `most` classes with most rows, ascending."""
+    return np.sort(np.argsort(-support, kind="stable")[:most])
+
+
+def confusion_table(actual: Ints, predicted: Ints, names: list[str]) -> ConfusionTable:
+    """The classes that occur. Past what a page can hold, the smallest share a last row and column."""
+    support, unanswered = np.bincount(actual, minlength=len(names)), predicted < 0
+    shown = occurring = np.flatnonzero(support + np.bincount(predicted[~unanswered], minlength=len(names)))
+    if len(occurring) > _MOST_CONFUSED:
+        shown = largest_classes(support, _MOST_CONFUSED - 1)
+        shown = shown[support[shown] > 0]
+    down = [names[code] for code in shown]
+    if len(shown) < len(occurring):
+        down.append(counted(len(occurring) - len(shown), "other"))
+    across = [*down, "no answer"] if unanswered.any() else down
+
+    line_of_class = np.full(len(names), len(shown))
+    line_of_class[shown] = np.arange(len(shown))
+    columns = np.where(unanswered, len(down), line_of_class[predicted])
+    counts = confusion_counts(line_of_class[actual], columns, len(across))[: len(down)]
+    return ConfusionTable(down, across, counts, counts / counts.sum(axis=1, keepdims=True).clip(1))
+
+
+def log_loss(actual: Ints, probabilities: Floats, weights: Floats) -> float:
+    """A class past the columns of `probabilities` was given none."""
+    known = np.flatnonzero(actual < probabilities.shape[1])
+    given_to_truth = np.zeros(len(actual))
+    given_to_truth[known] = probabilities[known, actual[known]]
+    return weighted_mean(np.log(1 / given_to_truth.clip(_LEAST_PROBABILITY, 1)), weights)
 
 
 def roc_curve(scores: Floats, positive: NDArray[np.bool_], weights: Floats) -> RocCurve:

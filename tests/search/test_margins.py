@@ -141,3 +141,14 @@ def test_rotated_boxes_over_byte_leaves(shape, monkeypatch):
     index = Index(X)
     assert_array_equal(index.query(Q, 5), oracle.nearest(oracle.distance_matrix(X, Q), 5))
     assert tree_of(index).plan.in_bytes
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf, 3.5, 1.2, 12])
+@pytest.mark.parametrize(("columns", "spreads"), [(2, (30, 300, 3000, 30_000)), (16, (0.1, 1, 10, 100))])
+def test_blocks_whose_steps_are_coarse_beside_the_distances_within_them(p, columns, spreads):
+    """Tight groups share each block, so that rounding moves a row about as far as its neighbours are."""
+    rng = np.random.default_rng(7)
+    for spread in spreads:
+        table = np.zeros((60, 12, columns))
+        table[..., :2] = rng.normal(size=(60, 1, 2)) * spread + rng.normal(size=(60, 12, 2)) * 0.05
+        assert_exact(table[:, :10].reshape(-1, columns), table[:, 10:].reshape(-1, columns), 3, "tree", p)

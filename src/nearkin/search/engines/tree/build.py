@@ -120,7 +120,7 @@ def pack_leaves(
     `then` is called on each run of leaves just after it is packed, while its rows are still in cache.
     """
     width, first_blocks, roundings = vectors.shape[1], placement.first_blocks, [0.0]
-    leaves = empty_leaves(plan, len(placement.filled_lanes), width)
+    leaves = empty_leaves(plan, len(placement.filled_lanes), vectors)
 
     def fill(some: slice) -> None:
         words = np.empty(width + SEGMENT, np.int32)
@@ -146,10 +146,11 @@ def _for_runs_of_leaves(
     run_all(work, spans(n_leaves, _CELLS_PER_TASK * n_leaves // rows.size), jobs_for(rows, n_jobs))
 
 
-def empty_leaves(plan: Plan, blocks: int, width: int) -> Leaves:
-    """Leaves of the planned kind with room for `blocks` blocks, yet to be packed."""
+def empty_leaves(plan: Plan, blocks: int, vectors: Matrix) -> Leaves:
+    """Leaves of the planned kind with room for `blocks` blocks of `vectors`, yet to be packed."""
+    width = vectors.shape[1]
     if plan.leaf_kind == "floats":
-        return empty_float_leaves(blocks, width, plan.norm, plan.error_bounds.growth)
+        return empty_float_leaves(blocks, vectors, plan.norm, plan.error_bounds.growth)
     if plan.leaf_kind == "bits":
         return empty_bit_leaves(blocks, width)
     if plan.leaf_kind == "manhattan":

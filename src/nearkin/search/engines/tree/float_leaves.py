@@ -1,9 +1,9 @@
 """Leaves that are screened in float32: any norm, and precise at any density.
 
-The rows of a block are near each other, so a cell is kept in a byte, as a number of steps from the block's
-own centre. Decoding gives a point `y` in place of the scaled row `x`, and the block notes an `error` of at
-least the total from each `y` to its `x`. By the triangle inequality, which is `Norm.bounds`, a query's total
-to `y` then bounds its total to `x` on both sides.
+The rows of a block are near each other, so a cell is kept in 8 or 16 bits, as a number of steps from the
+block's centre. Decoding gives a point `y` in place of the scaled row `x`, and the block notes an `error` of
+at least the total from each `y` to its `x`. By the triangle inequality, which is `Norm.bounds`, a query's
+total to `y` then bounds its total to `x` on both sides.
 """
 
 from typing import Any, NamedTuple
@@ -37,19 +37,20 @@ from nearkin.search.engines.tree.scaling import Scaling
 
 _COLUMNS_BETWEEN_CHECKS = 32  # at 8 and 16, mispredicted branches cost more than stopping early saved
 _STEP, _ERROR, _CENTRE = 0, 1, 2  # the places in a frame
-_LARGEST_CODE = np.float32(127)
-_SMALLEST_STEP = np.float32(2.0**-120)  # so that its inverse is finite
+_COARSE_FROM_WIDTH = 16
+_SMALLEST_STEP = 2.0**-120  # so that its inverse is finite
 _UNDERFLOW = 2.0**-125  # the most that a column's part of a float32 total can lose by being too small
 
 
 @with_steps
 class FloatLeaves(NamedTuple):
-    """Leaves in a byte a cell. Each block holds its codes column by column, and has a *frame*."""
+    """Leaves in 8 or 16 bits a cell. Each block holds its codes column by column, and has a *frame*."""
 
     width: int
     norm: Norm
+    largest_code: int
     error_growth: float  # covers the rounding of an error, and of the totals that it is set against
-    codes: NDArray[np.int8]
+    codes: NDArray[np.signedinteger[Any]]
     frames: NDArray[np.float32]  # for each block: its step, its error, and its centre in each column
 
     def pack(
@@ -67,7 +68,9 @@ class FloatLeaves(NamedTuple):
             scaled = load(scratch.scaled, column * BLOCK, BLOCK)
             codes = rounded((scaled - self.frames[frame + _CENTRE + column]) * steps_per_unit)
             store(
-                self.codes, (block * self.width + column) * BLOCK, convert(convert(codes, np.int32), np.int8)
+                self.codes,
+                (block * self.width + column) * BLOCK,
+                convert(convert(codes, np.int32), self.codes),
             )
             errors = self.norm.add(errors, scaled - self.decoded(block, column))
         self.frames[frame + _ERROR] = (largest(errors) + self.width * _UNDERFLOW) * self.error_growth
@@ -84,8 +87,9 @@ class FloatLeaves(NamedTuple):
             centre = (smallest(cells) + largest(cells)) * np.float32(0.5)
             self.frames[frame + _CENTRE + column] = centre
             offsets = higher(offsets, magnitude(cells - centre))
+        step = max(largest(offsets) / self.largest_code, _SMALLEST_STEP)
         # A step of so few bits has an exact product with any code, so every CPU decodes the same points.
-        self.frames[frame + _STEP] = rounded_up(max(largest(offsets) / _LARGEST_CODE, _SMALLEST_STEP))
+        self.frames[frame + _STEP] = rounded_up(step)
 
     def decoded(self, block: int, column: int) -> Vector:
         """One column of a block's points."""
@@ -149,12 +153,16 @@ class FloatLeaves(NamedTuple):
         return points - group.scaled[slot * self.width + column]
 
 
-def empty_float_leaves(blocks: int, width: int, norm: Norm, growth: float) -> FloatLeaves:
-    """Leaves with room for `blocks` blocks, yet to be packed. `growth` is that of `ErrorBounds`."""
+def empty_float_leaves(blocks: int, vectors: Matrix, norm: Norm, growth: float) -> FloatLeaves:
+    """Leaves with room for `blocks` blocks of `vectors`, yet to be packed. `growth` is `ErrorBounds`'s."""
+    width = vectors.shape[1]
+    # In few columns a block is so quick to screen that measuring the rows near a boundary would slow a count.
+    code_type = np.int8 if width >= _COARSE_FROM_WIDTH or vectors.itemsize == 1 else np.int16
     return FloatLeaves(
         width=width,
         norm=norm,
+        largest_code=int(np.iinfo(code_type).max),
         error_growth=norm.power(growth * growth * 1.001),
-        codes=aligned(blocks * BLOCK * width, np.int8),
+        codes=aligned(blocks * BLOCK * width, code_type),
         frames=np.empty(blocks * (_CENTRE + width), np.float32),
     )

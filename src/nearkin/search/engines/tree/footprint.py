@@ -7,7 +7,7 @@ from nearkin.search.engines.tree.partition import BLOCK, SPLIT
 
 _LIMITED_FROM_WIDTH = 16  # narrower rows cannot be held to the share, and gain most from small leaves
 _LIMITED_FROM_CELLS = 1 << 20
-_SHARE = 0.47  # of the rows in float32; the rest of a half is left for searching
+_SHARE = 0.48  # of the rows in float32; the rest of a half is left for searching
 _USED_LANES = 0.65  # of a node, as measured
 
 

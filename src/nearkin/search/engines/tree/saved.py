@@ -60,7 +60,7 @@ def from_state(state: StateReader, metric: Minkowski, vectors: Matrix) -> Tree:
         scaling=plan.scaling,
         error_bounds=plan.error_bounds,
         boxes=boxes,
-        leaves=_filled(empty_leaves(plan, n_blocks, width), state.child("leaves")),
+        leaves=_filled(empty_leaves(plan, n_blocks, vectors), state.child("leaves")),
         rows=rows,
         # An unused lane is kept out by its infinite box too, but that comes from the file.
         masks=LaneMasks(filled_lanes, np.packbits(in_use, bitorder="little").view("<u2")),

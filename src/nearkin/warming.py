@@ -1,5 +1,7 @@
 """`warm_up`: compiling and loading kernels ahead of the first request."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from nearkin.errors import InputError
 from nearkin.search import Index
 from nearkin.search.compiler import using_kernels
+from nearkin.threads import FORK_GUARD
 
 _SAMPLE_ROWS = 2048
 _NARROW, _WIDE = 3, 32
@@ -21,7 +24,8 @@ def warm_up(model: Any = None) -> None:
 
     Parameters
     ----------
-    model : Index, fitted table model, TableNeighbors or drop-in, pipeline that holds one, or None
+    model : Index, fitted model, or None
+        Or anything that holds some, such as a `Pipeline`, a fitted `GridSearchCV`, an ensemble or a list.
         None stands for Euclidean and Manhattan searches of float32 and float64 rows.
 
     Examples
@@ -32,22 +36,55 @@ def warm_up(model: Any = None) -> None:
         _warm_duplicates()
         if model is None:
             _warm_common_searches()
-        elif not _warm(model):
-            raise InputError(
-                f"This {type(model).__name__} cannot be warmed. Give an Index, a table model or a drop-in."
-            )
+        elif isinstance(model, Index):
+            model._warm_up(counts=True, pairs=True)
+        elif hasattr(model, "_warm_up"):
+            model._warm_up()
+        else:
+            _warm_held_models(model)
 
 
-def _warm(model: Any) -> bool:
-    """Warm an object or the steps of a pipeline. False if there was nothing to warm."""
-    if isinstance(model, Index):
-        model._warm_up(counts=True, pairs=True)
-        return True
-    if hasattr(model, "_warm_up"):
-        model._warm_up()
-        return True
-    warmed = [_warm(step) for _, step in getattr(model, "steps", ())]
-    return any(warmed)
+def _warm_held_models(holder: Any) -> None:
+    """Warm the fitted models inside a pipeline, a search for parameters, an ensemble or the like."""
+    with FORK_GUARD:
+        from sklearn.exceptions import NotFittedError
+
+    models, n_warmed = list(_held_models(holder, set())), 0
+    for model in models:
+        with suppress(NotFittedError):  # one that is only there to be cloned
+            warm_up(model)
+            n_warmed += 1
+    name = type(holder).__name__
+    if not models:
+        raise InputError(
+            f"This {name} cannot be warmed. Give an Index or a nearkin model, or something that holds one."
+        )
+    if not n_warmed:
+        raise NotFittedError(
+            f"This {name} holds no fitted nearkin model. Fit it, with refit=True if it is a search."
+        )
+
+
+def _held_models(value: Any, seen: set[int]) -> Iterator[Any]:
+    """Our models in a value, at any depth of collections and of objects that fit or predict."""
+    if id(value) in seen:
+        return
+    if hasattr(type(value), "_warm_up"):
+        seen.add(id(value))
+        yield value
+    elif parts := _parts_of(value):
+        seen.add(id(value))
+        for part in parts:
+            yield from _held_models(part, seen)
+
+
+def _parts_of(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, list | tuple):
+        return list(value)
+    is_estimator = any(hasattr(type(value), method) for method in ("fit", "predict", "predict_proba"))
+    return list(getattr(value, "__dict__", {}).values()) if is_estimator else []
 
 
 def _warm_common_searches() -> None:

@@ -2,7 +2,11 @@
 
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -25,6 +29,18 @@ MODELS = {
         "make_pipeline(StandardScaler(), nearkin.KNeighborsClassifier()).fit(X, X[:, 0] > 0)",
         PREDICT,
     ),
+    "grid": (
+        "GridSearchCV(make_pipeline(nearkin.KNeighborsRegressor()), {}, cv=2).fit(X, X[:, 0])",
+        PREDICT,
+    ),
+    "radius": ("nearkin.NearestNeighbors().fit(X)", "model.radius_neighbors(Q)"),
+    "inner product": (f"nearkin.Index({WIDE}, 'inner_product')", "model.query(Q), model.count(Q, -50)"),
+    "canberra": ("nearkin.Index(X, 'canberra')", "model.query(Q[:300]), model.count(Q[:300], 0.1)"),
+    "hamming": (
+        "nearkin.Index((X := rng.normal(size=(3000, 40))) > 0, 'hamming')",
+        "model.query(Q > 0), model.count(Q > 0, 0.2)",
+    ),
+    "imputer": ("nearkin.TableImputer().fit(X)", "model.transform(np.where(abs(Q) < 0.1, np.nan, Q))"),
     "table": ("nearkin.TableRegressor().fit(X, X[:, 0] * X[:, 1])", PREDICT),
     "unlabelled": ("nearkin.TableNeighbors().fit(X)", "model.similar(Q, within=0.1), model.outliers(Q)"),
 }
@@ -35,6 +51,7 @@ def test_requests_load_no_kernel_after_warming(name):
     model, requests = MODELS[name]
     script = f"""
 import numpy as np, psutil, nearkin
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from nearkin.search.compiler import loading
@@ -60,3 +77,23 @@ def test_what_cannot_be_warmed_is_refused():
         nearkin.warm_up(make_pipeline(StandardScaler()).fit(np.eye(2)))
     with pytest.raises(NotFittedError):
         nearkin.warm_up(nearkin.KNNImputer())
+    with pytest.raises(NotFittedError):
+        nearkin.warm_up(nearkin.TableImputer())
+    with pytest.raises(NotFittedError, match="GridSearchCV holds no fitted"):
+        nearkin.warm_up(GridSearchCV(nearkin.KNeighborsClassifier(), {}))
+
+
+def test_every_fitted_model_inside_another_is_warmed(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    knn, warmed = nearkin.KNeighborsClassifier(), []
+    monkeypatch.setattr(nearkin.Index, "_warm_up", lambda index, **_: warmed.append(index))
+    filling = make_column_transformer((nearkin.KNeighborsTransformer(), [0]))
+    for holder, n_models in [
+        (GridSearchCV(make_pipeline(filling, knn), {}, cv=2), 2),
+        (BaggingClassifier(knn, n_estimators=3), 3),
+        (CalibratedClassifierCV(knn, cv=2), 2),
+        (VotingClassifier([("a", knn), ("b", knn)]), 2),
+    ]:
+        warmed.clear()
+        nearkin.warm_up(holder.fit(X, X[:, 0] > 0))
+        assert len(warmed) == len(set(warmed)) == n_models

@@ -147,7 +147,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         self.__dict__.update({**fitted.attributes, "n_samples_fit_": len(fitted.index), "_fitted": fitted})
 
     def _warm_up(self) -> None:
-        self._check_queries(None)[0].index._warm_up()
+        self._check_queries(None)[0].index._warm_up(by_row=hasattr(self, "radius_neighbors"))
 
     def _check_queries(self, X: Any) -> tuple[Fitted, Any]:
         """The state to answer from, and the checked queries. None stands for the training rows."""

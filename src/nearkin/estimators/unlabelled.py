@@ -296,3 +296,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, _UnlabelledEstimator)
             warnings.warn(sentence, stacklevel=3)
         known_by_source = {source: known.cells(fill.column.name) for source, fill in by_source.items()}
         return filled_table(X, cells, by_source, known_by_source, schema.notation)
+
+    def _warm_up(self) -> None:
+        check_is_fitted(self)
+        self._filler.warm_up()

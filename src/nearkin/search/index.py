@@ -27,6 +27,8 @@ from nearkin.search.arguments import (
     k_or_zero,
     like_rows,
 )
+from nearkin.search.compiler import using_kernels
+from nearkin.search.engines.base import Uses
 from nearkin.search.engines.choice import METHOD_NAMES
 from nearkin.search.goal import SMALLEST_BATCH, RecallGoal, check_recall
 from nearkin.search.job import Job
@@ -37,12 +39,13 @@ from nearkin.search.numbering import Numbering
 from nearkin.search.pairs import close_pairs
 from nearkin.search.segments import Segment, Segments
 from nearkin.search.unique_rows import UniqueRows
-from nearkin.search.warming import Uses, warm_engines
 from nearkin.threads import FORK_GUARD, check_jobs
 
 Reduced = TypeVar("Reduced", NDArray[Any], tuple[NDArray[Any], ...])
 Threads: TypeAlias = int | EllipsisType | None
 """`n_jobs` for one search. Left out, it is the index's own."""
+
+_LONG_LIST = 4096  # entries, which a kernel sorts
 
 # Changes to one index take turns, and searches wait for none. The locks are kept here so that an index can be
 # copied and pickled, and so that a forked child does not inherit one that another thread holds.
@@ -494,10 +497,13 @@ class Index:
         starts, distances, places = jobs.rows_within(segments, job, by_row)
         return starts, distances, segments.numbering.numbers(places)
 
-    def _warm_up(self, *, counts: bool = False, pairs: bool = False) -> None:
-        """See `nearkin.warm_up`. `count` and `pairs` have kernels of their own, which few models use."""
-        for segment in self._segments.parts:
-            warm_engines(segment.searchable()[1], Uses(self.recall, counts, pairs), self.n_jobs)
+    def _warm_up(self, *, counts: bool = False, pairs: bool = False, by_row: bool = False) -> None:
+        """See `nearkin.warm_up`. Each option is a call with kernels of its own, which few models make."""
+        with using_kernels():
+            for segment in self._segments.parts:
+                segment.searchable()[1].warm(Uses(self.recall, counts, pairs), self.n_jobs)
+            if by_row:
+                sort_by_row(np.array([0, _LONG_LIST]), np.zeros(_LONG_LIST), np.arange(_LONG_LIST))
 
     def _change_lock(self) -> threading.Lock:
         return _change_locks.setdefault(self, threading.Lock())

@@ -155,9 +155,7 @@ class ColumnFiller:
 
     def estimate(self, table: CompletedRows, asked: CompletedRows, rows: Ints, n_jobs: int | None) -> Values:
         """Level codes, or else standard scores, for some `asked` rows. The donors are the rows of `table`."""
-        placement = self.placement
-        donors = _donors(table, placement.column)
-        points = placement.points(table, donors, placement.scores(table.completed)[donors])
+        placement, (donors, points) = self.placement, self._placed_donors(table)
         queries = placement.points(asked, rows, placement.scores(asked.completed[rows]))
         feature = table.features[placement.column]
 
@@ -173,6 +171,15 @@ class ColumnFiller:
             return rule.share * (means + rule.adjustment * queries[:, -1])
 
         return np.asarray(sum(map(by_rule, self.rules)))
+
+    def warm_up(self, table: CompletedRows, n_jobs: int | None) -> None:
+        """Get the kernels for any search among the donors of `table`."""
+        Index(self._placed_donors(table)[1] * self.rules[0].weights, "manhattan", n_jobs=n_jobs)._warm_up()
+
+    def _placed_donors(self, table: CompletedRows) -> tuple[Ints, Floats]:
+        placement = self.placement
+        donors = _donors(table, placement.column)
+        return donors, placement.points(table, donors, placement.scores(table.completed)[donors])
 
 
 def _donors(table: CompletedRows, column: int) -> Ints:

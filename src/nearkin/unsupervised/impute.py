@@ -21,6 +21,7 @@ from nearkin.unsupervised.relations import CompletedRows, Relations
 from nearkin.unsupervised.table import DistinctRows, UnlabelledTable, like_constant
 
 _HIDDEN_SHARE, _MOST_HIDDEN = 0.1, 1000  # of each column's cells
+_GAPS_TO_WARM = 8  # in each column
 _MOST_DECIMALS = 8
 _MOST_STEPS, _ROWS_A_STEP = 12, 5  # numbers with few values that each recur are the steps of a scale
 
@@ -134,6 +135,19 @@ class GapFiller:
                 if progress:
                     progress(done / len(gappy))
         return fills
+
+    def warm_up(self) -> None:
+        """See `nearkin.warm_up`. It also learns each column that had no gaps, as its first gap would."""
+        features = self.table.features
+        turns = np.arange(_GAPS_TO_WARM * len(features))
+        self.fills(
+            [
+                _without(feature.take(turns % len(feature.values)), turns[place :: len(features)])
+                for place, feature in enumerate(features)
+            ]
+        )
+        for filler in list(self._fillers.values()):
+            filler.warm_up(self._donors, self._n_jobs)
 
     def _learn(self, shuffled: list[Feature], progress: Progress | None) -> dict[str, tuple[object, ...]]:
         """Learn without the hidden cells. Returns each column's row of `errors`."""

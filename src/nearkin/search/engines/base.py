@@ -1,12 +1,20 @@
 """`Engine`: what the index asks of a way to find neighbours."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from nearkin.arrays import Floats, Ints
 from nearkin.search.neighbours import Consumer, Request, Tally
+
+
+class Uses(NamedTuple):
+    """What an engine will be asked for, besides exact lists of neighbours."""
+
+    recall: float | None = None
+    counts: bool = False
+    pairs: bool = False
 
 
 class Engine(Protocol):
@@ -24,6 +32,9 @@ class Engine(Protocol):
 
         Returns the numbers of any queries that it left unanswered, which the caller then scans for.
         """
+
+    def warm(self, uses: Uses, n_jobs: int | None) -> None:
+        """Build what it searches with and get its kernels, and warm any engine that it hands queries to."""
 
 
 def query_numbers(block: Ints | slice) -> Ints:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.arrays import Matrix, widened
-from nearkin.search.engines.base import Engine
+from nearkin.search.engines.base import Engine, Uses
 from nearkin.search.engines.scan import Scan
 from nearkin.search.metrics.hamming import Hamming
 from nearkin.search.neighbours import Consumer, Request
@@ -22,3 +22,6 @@ class BooleanSearch:
         else:
             self._scan = self._scan or Scan(self._metric, self._vectors)
             self._scan.search(queries, request, consume, n_jobs)
+
+    def warm(self, uses: Uses, n_jobs: int | None) -> None:
+        self._manhattan.warm(uses._replace(recall=None), n_jobs)

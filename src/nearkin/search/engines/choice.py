@@ -14,11 +14,12 @@ from nearkin.search.compiler import (
     waiting_for_kernels,
     waits_for_kernels,
 )
-from nearkin.search.engines.base import search_some
+from nearkin.search.engines.base import Uses, search_some
 from nearkin.search.engines.booleans import BooleanSearch
 from nearkin.search.engines.lifted import LiftedEuclidean, LiftedSearch, Lifting
 from nearkin.search.engines.manhattan_filter import ManhattanFilter
 from nearkin.search.engines.scan import Scan
+from nearkin.search.engines.warming import Rehearsal
 from nearkin.search.metrics.base import Metric
 from nearkin.search.metrics.canberra import BoundedByManhattan
 from nearkin.search.metrics.hamming import Hamming
@@ -182,6 +183,15 @@ class Engines:
         if self.islands is not None and allowed is None:
             return self.islands.nearest_to_one(query, k, ties, radius)
         return None
+
+    def warm(self, uses: Uses, n_jobs: int | None) -> None:
+        rehearsal = Rehearsal(self.metric, self.vectors, uses, n_jobs)
+        rehearsal.search_nearest(self)
+        if self.tree is not None or self.islands is not None:
+            metric = cast(Minkowski, self.metric)
+            rehearsal.search_trees(self, metric, self.method, partial(Engines, metric))
+        elif (engine := self.lifted or self._scan) is not None:
+            engine.warm(uses, n_jobs)
 
     def build_for_saving(self, n_jobs: int | None) -> None:
         """Build the tree now if it is slow to build, so that processes which load it need not."""

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix, jobs_for, row_blocks
-from nearkin.search.engines.base import Engine, query_numbers
+from nearkin.search.engines.base import Engine, Uses, query_numbers
 from nearkin.search.metrics.inner_product import InnerProduct, in_units_of
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.neighbours import Consumer, Neighbours, Request, tie_limit
@@ -135,6 +135,9 @@ class LiftedSearch:
             self.euclidean.search(
                 lifted[rest], Request(0, True, radii[rest], request.allowed), finish, n_jobs
             )
+
+    def warm(self, uses: Uses, n_jobs: int | None) -> None:
+        self.euclidean.warm(Uses(uses.recall), n_jobs)  # counts and pairs are made from its lists
 
     def _select(
         self, queries: Matrix, numbers: Ints, starts: Ints, rows: Ints, request: Request

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.arrays import BLOCK_CELLS, Floats, Ints, Matrix
-from nearkin.search.engines.base import Engine, query_numbers
+from nearkin.search.engines.base import Engine, Uses, query_numbers
 from nearkin.search.engines.scan import Scan
 from nearkin.search.metrics.canberra import BoundedByManhattan
 from nearkin.search.neighbours import Neighbours, Request
@@ -23,6 +23,9 @@ class ManhattanFilter(Scan):
     def __init__(self, metric: BoundedByManhattan, vectors: Floats, manhattan: Engine) -> None:
         super().__init__(metric, vectors)
         self._manhattan = manhattan
+
+    def warm(self, uses: Uses, n_jobs: int | None) -> None:
+        self._manhattan.warm(Uses(), n_jobs)  # which is only ever asked for lists
 
     def _nearest(self, queries: Matrix, request: Request) -> Neighbours:
         metric = self.metric

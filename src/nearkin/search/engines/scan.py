@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nearkin.search.engines.base import Uses
 from nearkin.search.metrics.base import Metric
 from nearkin.search.neighbours import Consumer, Neighbours, Request
 from nearkin.threads import run_all, spans
@@ -23,6 +24,9 @@ class Scan:
 
         blocks = spans(queries.shape[0], self.metric.queries_at_once(queries, self.rows))
         run_all(search_block, blocks, n_jobs if len(blocks) >= _SHARED_FROM_BLOCKS else 1)
+
+    def warm(self, uses: Uses, n_jobs: int | None) -> None:
+        """Do nothing: any one search gets all the kernels that a metric scans with."""
 
     def _nearest(self, queries: Any, request: Request) -> Neighbours:
         return self.metric.nearest(queries, self.rows, request)

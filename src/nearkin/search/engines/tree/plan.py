@@ -1,11 +1,13 @@
 """Choosing the form of the tree: whether boxes are rotated, and whether leaves hold floats, bytes or bits."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Floats, Matrix, widened
 from nearkin.hashing import scattered
+from nearkin.search.compiler import KernelsUnavailable
 from nearkin.search.engines.tree import byte_leaves, cpu
 from nearkin.search.engines.tree.byte_codes import LARGEST_CODE, LOWEST_CODE
 from nearkin.search.engines.tree.byte_grid import byte_grid
@@ -20,6 +22,7 @@ from nearkin.search.engines.tree.scaling import (
     Scaling,
     error_bounds_for,
     extent,
+    identity_scaling,
     largest_unit,
 )
 from nearkin.search.engines.tree.whole_numbers import BITS, NO_NUMBERS, WholeRange
@@ -79,7 +82,9 @@ def make_plan(
     scales = metric.column_scales(width)
     unit = largest_unit(metric, width, extent(metric, vectors, n_jobs))
     lossless = vectors.itemsize <= 4 and metric.w is None
-    has_a_choice, centre = _has_a_choice(metric.p, vectors, method), np.zeros(width)
+    too_few_to_estimate = method == "auto" and len(vectors) <= 16 * BLOCK
+    has_a_choice = _has_a_choice(metric.p, width, method) and not too_few_to_estimate
+    centre = np.zeros(width)
     if has_a_choice or not lossless:
         sample = widened(vectors.take(scattered(len(vectors), _FIRST_SAMPLE), axis=0))
         centre = np.sort(sample[::4], axis=0)[len(sample) // 8].astype(np.float64)  # a rough median
@@ -142,14 +147,27 @@ def _evident_form(vectors: Matrix, whole: WholeRange, kind: str, asked: int) -> 
     )
 
 
-def _has_a_choice(p: float, vectors: Matrix, method: str) -> bool:
-    """Whether any form but the plain one is possible, and either asked for or worth estimating."""
-    count, width = vectors.shape
+def _has_a_choice(p: float, width: int, method: str) -> bool:
+    """Whether any form but the plain one is possible, and either asked for or wide enough to gain."""
     if p not in (1, 2) or width > byte_leaves.WIDEST:
         return False
-    if method == "auto":
-        return bool(width >= _ESTIMATED_FROM_WIDTH and count > 16 * BLOCK)
-    return method != "tree"
+    return width >= _ESTIMATED_FROM_WIDTH if method == "auto" else method != "tree"
+
+
+def methods_for_each_form(metric: Minkowski, vectors: Matrix, method: str) -> list[str]:
+    """The methods that force each form which a plan for such rows, however many, could take by `method`."""
+    if method != "auto":
+        return [method]
+    return ["bytes", "rotated", "tree"] if _has_a_choice(metric.p, vectors.shape[1], method) else []
+
+
+def warm_planner(metric: Minkowski, vectors: Matrix, method: str) -> None:
+    """Get the kernels that estimate costs, which a forced method and a small job may go without."""
+    width = vectors.shape[1]
+    if method == "auto" and _has_a_choice(metric.p, width, method):
+        rows = np.zeros((BLOCK, width), vectors[:1].dtype)
+        with suppress(KernelsUnavailable):
+            CostEstimate(rows, rows, identity_scaling(width), 1, exact=False)
 
 
 def byte_kind(p: float) -> str:

@@ -82,6 +82,8 @@ def test_every_type_of_column_is_described():
         "paid": [True, True, False],
         "nothing": [None] * 3,
         "parts": [[1], [1], [2, 3]],
+        "vector": pl.Series([[0.5, 1.5], None, [2.5, 1.5]], dtype=pl.Array(pl.Float32, 2)),
+        "shop": pl.Series(["z", "a", "m"], dtype=pl.Categorical),
     }
     pl.DataFrame(columns).write_parquet("t.parquet")
     lines = {
@@ -94,6 +96,9 @@ def test_every_type_of_column_is_described():
     assert lines["paid"] == ["3", "0", "2", "True", "(2),", "False", "(1)"]
     assert lines["nothing"] == ["0", "3", "0"]
     assert lines["parts"][:3] == ["3", "0", "2"]
+    assert lines["vector"][:3] == ["2", "1", "2"]
+    assert [group["class"] for group in summarise(pl.DataFrame(columns), "shop").classes] == ["a", "m", "z"]
+    assert "several values" in invoke_nearkin("describe", "t.parquet", "--by", "vector", status=2).stderr
 
 
 def test_of_many_columns_the_plot_takes_those_that_tell_classes_apart():

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LinearRegression
@@ -208,3 +209,12 @@ def test_the_unnamed_row_numbers_of_pandas_pass_through(tmp_path):
 @pytest.mark.parametrize("estimator", [TableImputer(), TableNeighbors()])
 def test_scikit_learns_own_checks(estimator):
     check_estimator(estimator, on_skip=None)
+
+
+def test_an_ordered_pyarrow_column_keeps_its_levels():
+    sizes = pa.DictionaryArray.from_arrays([2, 2, None, 2, 0, 0, 0, 0], ["S", "M", "L"], ordered=True)
+    filled = TableImputer(n_neighbors=2).fit_transform(
+        pa.table({"x": [1.5, 2, 3, 4, 21, 22, 23, 24], "size": sizes})
+    )
+    assert filled["size"].combine_chunks().dictionary.to_pylist() == ["S", "M", "L"]
+    assert filled["size"].to_pylist() == [*"LLLLSSSS"]

@@ -72,6 +72,8 @@ def command(
     names = [name for name in names if name not in left_out]
     kept = names if by is None else [*names, by]
     table = with_merged_spellings([table[name] for name in kept])
+    if by is not None and table[by].dtype.is_nested():
+        raise InputError(f"--by {by!r} holds several values a row. Choose a column that holds classes.")
     if by is not None and (classes := table[by].n_unique()) > _MOST_CLASSES:
         raise InputError(f"--by {by!r} has {classes:,} different values. Choose a column that holds classes.")
     if plot:

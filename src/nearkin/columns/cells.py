@@ -21,11 +21,6 @@ def is_text(series: pl.Series) -> bool:
     return isinstance(series.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
-def categories_as_text(series: pl.Series) -> pl.Series:
-    """Unordered categories as text, which every release of polars sorts by spelling and joins to others."""
-    return series.cast(pl.String) if series.dtype == pl.Categorical else series
-
-
 def kind_of(dtype: pl.DataType) -> str | None:
     """The kind of quantity that a type holds, if it holds one."""
     return "number" if dtype.is_numeric() else _KIND_OF_TYPE.get(dtype.base_type())

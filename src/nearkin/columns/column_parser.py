@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import polars as pl
 
 from nearkin.columns import lookalikes
+from nearkin.columns.casts import written_out
 from nearkin.columns.cell_types import (
     DATES,
     NUMBERS,
@@ -23,7 +24,7 @@ from nearkin.columns.cell_types import (
 )
 from nearkin.columns.dates import ISO_MONTH, USUAL_CENTURY, century_around, read_dates, read_iso
 from nearkin.columns.missing import figures_only, missing_numbers, read_text, without
-from nearkin.columns.numbers import currencies, plain_readings, read_plain, written_out
+from nearkin.columns.numbers import currencies, plain_readings, read_plain
 from nearkin.columns.origin import Origin
 from nearkin.columns.zones import clock_time
 from nearkin.errors import InputError

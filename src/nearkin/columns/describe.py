@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.columns.cells import Spellings, categories_as_text
+from nearkin.columns.casts import categories_as_text
 from nearkin.names import match_key, tidy
 
 _COMMONEST = 3
@@ -31,20 +31,16 @@ def summarise(table: pl.DataFrame, by: str | None = None) -> Summary:
     )
     classes = labels.alias("class").value_counts(name="rows").sort("class", nulls_last=True)
     summary = Summary(table.height, by, classes.to_dicts(), [], [], [])
-    value = pl.col("value")
-    extremes = [value.min().alias("min"), value.max().alias("max")]
-    for column in table.iter_columns():
-        if column.name == by:
-            continue
-        pairs = pl.DataFrame({"class": labels, "value": _with_nulls(column)})
-        if column.dtype.is_numeric():
-            real = value.cast(pl.Float64)
-            moments = [real.mean().alias("mean"), real.std().alias("sd")]
-            summary.numbers.extend(_by_class(column.name, pairs, [*moments, *extremes]))
-        elif column.dtype.is_temporal():
-            summary.dates.extend(_by_class(column.name, pairs, extremes))
-        else:
-            summary.categories.extend(_levels(column.name, pairs))
+    columns = [(column.name, _with_nulls(column)) for column in table if column.name != by]
+    measured = [(name, column) for name, column in columns if _is_measured(column)]
+    for (name, column), groups in zip(
+        measured, _figures(labels, [each for _, each in measured]), strict=True
+    ):
+        records = summary.numbers if column.dtype.is_numeric() else summary.dates
+        records.extend({"column": name, **group} for group in groups)
+    for name, column in columns:
+        if not _is_measured(column):
+            summary.categories.extend({"column": name, **group} for group in _levels(labels, column))
     return summary
 
 
@@ -70,12 +66,20 @@ def _with_nulls(column: pl.Series) -> pl.Series:
     column = categories_as_text(column.alias("value"))
     if column.dtype.is_decimal():
         return column.cast(pl.Float64)
+    if isinstance(column.dtype, pl.Array):  # which older releases of polars cannot group
+        return column.arr.to_list()
     return column.fill_nan(None) if column.dtype.is_float() else column
 
 
 def _merged(column: pl.Series) -> pl.Series:
-    if column.n_unique() > _MOST_MERGED:
+    written = column.alias("value").unique().drop_nulls()
+    if len(written) > _MOST_MERGED:
         return column
+    keys = {match_key(text) for text in written if text and text == tidy(text)}
+    if len(keys) == len(written):
+        return column
+    from nearkin.columns.cells import Spellings  # which loads NumPy
+
     spellings = Spellings.of(column.alias("value"))
     key = tidy if spellings.case_matters() else match_key
     usual = {name: tidy(text) for name, text in spellings.commonest(key).items()}
@@ -83,21 +87,45 @@ def _merged(column: pl.Series) -> pl.Series:
     return levels.gather(spellings.of_row)
 
 
-def _by_class(name: str, pairs: pl.DataFrame, figures: list[pl.Expr]) -> list[dict[str, Any]]:
-    counts = [pl.col("value").count().alias("n"), pl.col("value").null_count().alias("missing")]
-    groups = pairs.group_by("class").agg(*counts, *figures).sort("class", nulls_last=True)
-    return [{"column": name, **group} for group in groups.iter_rows(named=True)]
+def _is_measured(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype.is_temporal()
 
 
-def _levels(name: str, pairs: pl.DataFrame) -> list[dict[str, Any]]:
-    tallies = (
-        pairs.drop_nulls("value")
-        .group_by("class", pl.col("value").alias("level"))
-        .len("count")
-        .sort("count", "level", descending=[True, False])
-        .group_by("class")
-        .agg(pl.struct("level", "count").head(_COMMONEST))
+def _figures(labels: pl.Series, columns: list[pl.Series]) -> list[list[dict[str, Any]]]:
+    """For each column of numbers or dates, a record for each class. The rows are grouped only once."""
+    numbered = [column.alias(str(place)) for place, column in enumerate(columns)]
+    wanted = [_figures_of(column) for column in numbered]
+    figures = (
+        figure.alias(f"{place} {name}") for place, own in enumerate(wanted) for name, figure in own.items()
     )
-    commonest = dict(tallies.iter_rows())
-    groups = _by_class(name, pairs, [pl.col("value").drop_nulls().n_unique().alias("levels")])
-    return [{**group, "commonest": commonest.get(group["class"], [])} for group in groups]
+    table = pl.DataFrame([labels.alias("class"), *numbered])
+    groups = table.group_by("class").agg(figures).sort("class", nulls_last=True).to_dicts()
+    return [
+        [{"class": group["class"]} | {name: group[f"{place} {name}"] for name in own} for group in groups]
+        for place, own in enumerate(wanted)
+    ]
+
+
+def _figures_of(column: pl.Series) -> dict[str, pl.Expr]:
+    value = pl.col(column.name)
+    figures = {"n": value.count(), "missing": value.null_count()}
+    if column.dtype.is_numeric():
+        figures |= {"mean": value.cast(pl.Float64).mean(), "sd": value.cast(pl.Float64).std()}
+    return figures | {"min": value.min(), "max": value.max()}
+
+
+def _levels(labels: pl.Series, column: pl.Series) -> list[dict[str, Any]]:
+    """For a column of categories, a record for each class."""
+    tallies = pl.DataFrame({"class": labels, "level": column}).group_by("class", "level").len("count")
+    count, is_known = pl.col("count"), pl.col("level").is_not_null()
+    groups = (
+        tallies.sort("count", "level", descending=[True, False])
+        .group_by("class")
+        .agg(
+            n=count.filter(is_known).sum(),
+            missing=count.filter(~is_known).sum(),
+            levels=is_known.sum(),
+            commonest=pl.struct("level", "count").filter(is_known).head(_COMMONEST),
+        )
+    )
+    return groups.sort("class", nulls_last=True).to_dicts()

@@ -107,12 +107,6 @@ def _without_ornament(cells: pl.Series) -> pl.Series:
     return text.str.replace(r"^\(([^-]*)\)$|^([^-]*)-$", "-$1$2")
 
 
-def written_out(values: pl.Series) -> pl.Series:
-    """Values as text, with 1e+16 so spelled whatever the release of polars."""
-    text = values.cast(pl.String)
-    return text.str.replace("e([0-9])", "e+$1") if values.dtype.is_float() else text
-
-
 def currencies(cells: pl.Series) -> list[str]:
     """The different currency signs in a column."""
     return sorted(cells.str.extract(f"({CURRENCY})").drop_nulls().unique())

@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.columns.numbers import written_out
+from nearkin.columns.casts import written_out
 from nearkin.columns.zones import with_zone
 from nearkin.errors import InputError
 from nearkin.files import limits, old_polars

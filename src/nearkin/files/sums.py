@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import accumulate, compress, count
+from itertools import accumulate
 from typing import NamedTuple
 
 import polars as pl
@@ -145,8 +145,13 @@ class SumFinder:
         """The positions of the rows that come near the sum of all above them in some column."""
         near: set[int] = set()
         for column, start in zip(zip(*amounts, strict=True), self._group.totals, strict=True):
-            above = accumulate([amount or 0 for amount in column], initial=start)
-            near.update(compress(count(), map(_is_near, column, above)))
+            filled = [amount or 0 for amount in column]
+            reach = 2 * max(max(filled), -min(filled))  # which the sum soon outgrows, as a rule
+            near.update(
+                position
+                for position, above in enumerate(accumulate(filled[:-1], initial=start))
+                if abs(above) < reach and _is_near(column[position], above)
+            )
         return sorted(near)
 
     def _skip(self, block: pl.DataFrame, amounts: list[Amounts]) -> None:

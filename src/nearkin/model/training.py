@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Floats, Ints
+from nearkin.columns.casts import written_out
 from nearkin.columns.column import AS_ASKED, Column, Values, gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.columns.encoding import encode_columns
 from nearkin.columns.infer import column_as_typed, infer_schema, parse_text
-from nearkin.columns.numbers import written_out
 from nearkin.columns.schema import Schema
 from nearkin.columns.series import as_series
 from nearkin.errors import InputError

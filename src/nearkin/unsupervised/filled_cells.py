@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Ints
-from nearkin.columns.cells import categories_as_text, is_text
+from nearkin.columns.casts import categories_as_text
+from nearkin.columns.cells import is_text
 from nearkin.columns.column import gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.columns.notation import Notation
@@ -100,8 +101,7 @@ def _as_before(cells: Any, filled: pl.Series, rows: Ints) -> Any:
     if isinstance(cells, pl.Series):
         return filled.alias(cells.name)
     if is_from("pyarrow", cells):
-        column = filled.to_arrow()
-        return column.cast(cells.type) if filled.dtype == as_series(cells, "").dtype else column
+        return _arrow_like(cells, filled)
     new = filled.gather(rows).to_list()
     if is_from("pandas", cells):
         return _pandas_with(cells, rows, new)
@@ -114,6 +114,17 @@ def _as_before(cells: Any, filled: pl.Series, rows: Ints) -> Any:
     for row, cell in zip(rows.tolist(), new, strict=True):
         items[row] = cell
     return items
+
+
+def _arrow_like(cells: Any, filled: pl.Series) -> Any:
+    """A filled column in the pyarrow type of `cells`, if it fits. A dictionary keeps its levels."""
+    if filled.dtype != as_series(cells, "").dtype:
+        return filled.to_arrow()
+    if hasattr(cells.type, "ordered") and is_text(filled):
+        whole = cells.combine_chunks() if hasattr(cells, "combine_chunks") else cells
+        levels = [*whole.dictionary.to_pylist(), *filled.drop_nulls().unique(maintain_order=True)]
+        filled = filled.cast(pl.String).cast(pl.Enum(list(dict.fromkeys(levels))))
+    return filled.to_arrow().cast(cells.type)
 
 
 def _pandas_with(cells: Any, rows: Ints, new: Sequence[Any]) -> Any:

@@ -13,8 +13,8 @@ from xml.etree.ElementTree import ParseError
 import fastexcel
 import polars as pl
 
+from nearkin.columns.casts import written_out
 from nearkin.columns.missing import GAPS
-from nearkin.columns.numbers import written_out
 from nearkin.errors import InputError
 from nearkin.files.choice import announce_choice, named_table
 from nearkin.files.damage import damaged

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from nearkin.columns.casts import categories_as_text
 from nearkin.errors import InputError
 from nearkin.files.options import ReadOptions
 from nearkin.files.where.rewrite import Rewriter
@@ -59,8 +60,7 @@ class Condition:
 
     def _respelled(self, column: pl.Series) -> pl.Series:
         """Spell a category as the condition does, so that 'Bream' also finds BREAM, as a model would."""
-        if column.dtype == pl.Categorical:
-            column = column.cast(pl.String)
+        column = categories_as_text(column)
         if column.dtype != pl.String or not self._literals:
             return column
         literals = {match_key(literal): literal for literal in self._literals}

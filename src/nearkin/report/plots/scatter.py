@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearkin.arrays import Floats
-from nearkin.columns.cells import categories_as_text
+from nearkin.columns.casts import categories_as_text
 from nearkin.columns.dataframes import InputTable
 from nearkin.errors import InputError
 from nearkin.forks import require_polars

@@ -212,9 +212,7 @@ def test_scikit_learns_own_checks(estimator):
 
 
 def test_an_ordered_pyarrow_column_keeps_its_levels():
-    sizes = pa.DictionaryArray.from_arrays([2, 2, None, 2, 0, 0, 0, 0], ["S", "M", "L"], ordered=True)
-    filled = TableImputer(n_neighbors=2).fit_transform(
-        pa.table({"x": [1.5, 2, 3, 4, 21, 22, 23, 24], "size": sizes})
-    )
+    sizes = pa.DictionaryArray.from_arrays([2, None, *[2] * 8, *[0] * 10], ["S", "M", "L"], ordered=True)
+    filled = TableImputer().fit_transform(pa.table({"x": np.r_[0.5:10, 50:60], "size": sizes}))
     assert filled["size"].combine_chunks().dictionary.to_pylist() == ["S", "M", "L"]
-    assert filled["size"].to_pylist() == [*"LLLLSSSS"]
+    assert filled["size"].to_pylist() == ["L"] * 10 + ["S"] * 10

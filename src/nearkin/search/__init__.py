@@ -12,6 +12,7 @@ A call passes down these modules, and each imports only from those after it:
 - `engines` find the nearest of a fixed set of rows: a NumPy scan, or the compiled tree once it would pay.
 - `metrics` say what a distance is, and how to scan by it.
 - `selection`, `neighbours` and `unique_rows` are the forms that answers take. `goal` is a recall to reach.
+- `unit_rows` keeps the cosine's float64 rows in the room of the cells that were given.
 - `kernels` and `compiler` are compiled loops, and the means to compile them.
 
 All engines return the same bits, because all take the final distance from the same sum in the same order.

@@ -11,6 +11,7 @@ from nearkin.hashing import noise, scattered
 from nearkin.search.compiler import KernelsUnavailable, kernels_would_pay
 from nearkin.search.kernels.duplicates import number_duplicates
 from nearkin.search.unique_rows import UniqueRows
+from nearkin.search.unit_rows import UnitRows, some_rows
 
 _FEWEST_ROWS = 128
 _WORTH_GROUPING = 1.0  # a row's expected number of duplicates; with fewer, grouping costs more than it saves
@@ -18,10 +19,11 @@ _WORTH_GROUPING = 1.0  # a row's expected number of duplicates; with fewer, grou
 
 def deduplicate(vectors: Any) -> UniqueRows:
     """Group identical dense rows, if a sample says that there are enough of them to repay it."""
-    if not isinstance(vectors, np.ndarray) or len(vectors) < _FEWEST_ROWS or not _many_duplicates(vectors):
+    is_dense = isinstance(vectors, np.ndarray | UnitRows)
+    if not is_dense or len(vectors) < _FEWEST_ROWS or not _many_duplicates(vectors):
         return UniqueRows(vectors)
-    first_rows, of_row = _number(vectors)
-    return UniqueRows(vectors.take(first_rows, axis=0), of_row)
+    first_rows, of_row = _number(np.asarray(vectors))
+    return UniqueRows(some_rows(vectors, first_rows), of_row)
 
 
 def _number(vectors: Matrix) -> tuple[Ints, Ints]:

@@ -251,11 +251,12 @@ class _Search:
         return whole if returns_tuple else whole[0]
 
     def counts(self) -> Ints:
-        job, rows, queries = self.job, self.rows, self.queries
+        job, rows, queries, metric = self.job, self.rows, self.queries, self.metric
         if job.own_rows is None:
             return self._for_each_query(self._count_unique())
         # Only where a row is known to be at distance 0 from itself can it be taken off afterwards.
-        if isinstance(self.metric, Minkowski) and queries.vectors is rows.vectors:
+        are_the_rows = job.Q is None and len(queries) == len(rows)
+        if are_the_rows and isinstance(metric, Minkowski) and metric.finds_each_row_at_zero(rows.vectors):
             return self._count_unique()[queries.of_row] - (1 if job.where is None else job.where)
         return np.asarray(self.reduce(lambda found: _sums(found.counts, found.starts)))
 

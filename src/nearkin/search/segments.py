@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Bools, Floats, Ints, Matrix, stack_rows
+from nearkin.arrays import Bools, Floats, Ints, Matrix
 from nearkin.search.deduplication import deduplicate
 from nearkin.search.engines.choice import Engines
 from nearkin.search.metrics.base import Metric
@@ -14,6 +14,7 @@ from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.neighbours import Neighbours
 from nearkin.search.numbering import Numbering
 from nearkin.search.unique_rows import UniqueRows
+from nearkin.search.unit_rows import some_rows, stacked
 
 _RATIO = 8  # each segment has at least this many times the rows of the next
 _SMALLEST = 512  # fewer rows than this are indexed again faster than a second segment is searched
@@ -64,9 +65,9 @@ class Segment:
     def merge(parts: Sequence["Segment"], n_jobs: int | None, where: Bools | None = None) -> "Segment":
         """One segment of all their rows, or of those that `where` marks."""
         first = parts[0]
-        rows = stack_rows([part.given_rows() if first.has_given_rows else part.vectors() for part in parts])
+        rows = stacked([part.given_rows() if first.has_given_rows else part.vectors() for part in parts])
         if where is not None:
-            rows = rows[np.flatnonzero(where)]
+            rows = some_rows(rows, np.flatnonzero(where))
         return (
             first.followed_by(rows, n_jobs)
             if first.has_given_rows

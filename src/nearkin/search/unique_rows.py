@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import Bools, Ints, ranges, starts_of
+from nearkin.arrays import BLOCK_CELLS, Bools, Ints, ranges, starts_of
 from nearkin.lazy import lazy_property
+from nearkin.search.unit_rows import some_rows
+from nearkin.threads import spans
 
 
 class UniqueRows:
@@ -76,9 +78,14 @@ class UniqueRows:
     def members(self) -> tuple[Ints, Ints]:
         """`starts` and `rows`: unique row i stands for `rows[starts[i] : starts[i + 1]]`, which ascend."""
         bits = self.n_rows.bit_length()  # sorting packed pairs is several times faster than a stable argsort
-        pairs = self.of_row << bits | np.arange(self.n_rows)
-        pairs = np.sort(pairs if self.where is None else pairs[self.where])
-        return starts_of(self.counts), pairs & ((1 << bits) - 1)
+        pairs = self.of_row << bits
+        for some in spans(self.n_rows, BLOCK_CELLS):  # in place, since there may be many
+            pairs[some] |= np.arange(some.start, some.stop)
+        if self.where is not None:
+            pairs = pairs[self.where]
+        pairs.sort()
+        pairs &= (1 << bits) - 1
+        return starts_of(self.counts), pairs
 
     def rows(self, unique_rows: Ints, most: Ints | None = None) -> Ints:
         """The rows of each of these in turn, ascending within each; only the first `most[i]` if given."""
@@ -89,4 +96,4 @@ class UniqueRows:
 
     def vector_of_each_row(self) -> Any:
         """The prepared rows, with the duplicates put back."""
-        return self.vectors[self.of_row] if self.has_duplicates else self.vectors
+        return some_rows(self.vectors, self.of_row) if self.has_duplicates else self.vectors

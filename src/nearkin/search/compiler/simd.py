@@ -2,7 +2,7 @@
 
 These are declarations: only compiled code can call them, and `codegen.instructions` emits what they do.
 
-`+ - * & | ^ >>` work lane by lane, and the right operand may be a scalar. A comparison gives a *mask*: an
+`+ - * / & | ^ >>` work lane by lane, and the right operand may be a scalar. A comparison gives a *mask*: an
 integer whose bit `i` is the result for lane `i`. Widths and types must be compile-time constants.
 """
 

@@ -45,6 +45,14 @@ class Minkowski(Metric):
     def as_queries(self, rows: Matrix) -> Matrix:
         return widened(rows)
 
+    def finds_each_row_at_zero(self, rows: Matrix) -> bool:
+        """Whether each of these prepared rows, as a query, is at distance 0 from itself."""
+        return True
+
+    def prepare_scan(self, rows: Any) -> Any:
+        # A small table is scanned often, and is better divided once.
+        return np.asarray(rows) if rows.size <= BLOCK_CELLS else rows
+
     def column_scales(self, width: int) -> Floats:
         """What each column is multiplied by to turn the weighted distance into an unweighted one."""
         return np.ones(width) if self.w is None else self.w ** (1 if self.p == np.inf else 1 / self.p)

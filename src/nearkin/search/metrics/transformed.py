@@ -5,18 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix, dot_products, finite_matrix, jobs_for, row_blocks
+from nearkin.arrays import Bools, Floats, Matrix, dot_products, finite_matrix, jobs_for, row_blocks, widened
 from nearkin.blas import one_blas_thread
 from nearkin.errors import InputError
 from nearkin.search.kernels.products import ordered_product
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.metrics.moments import Moments
+from nearkin.search.unit_rows import UnitRows
 from nearkin.threads import run_all
 
 _NULL_VARIANCE = 1e-12  # relative to the largest eigenvalue; rounding alone leaves about 1e-16
 _WIDEST_UNTHREADED = 16  # BLAS starts no threads for so few columns, and finding them takes milliseconds
 _LAST_BITS = 8  # in units of the last place; squaring a root is out by less than half as many
 _ROUND_UP = 1 + 1e-15
+_NARROW_FROM_WIDTH = 8  # in fewer columns, the divisors of `UnitRows` take up most of what it saves
 
 
 class SquaredEuclidean(Minkowski):
@@ -80,34 +82,57 @@ class Cosine(Minkowski):
     def from_reported(self, distances: Floats) -> Floats:
         return np.sqrt(distances * 2) * _ROUND_UP
 
-    def prepare_rows(self, X: Any, n_jobs: int | None) -> Floats:
-        return self._unit_vectors(X, -2, n_jobs)
+    def prepare_rows(self, X: Any, n_jobs: int | None) -> Any:
+        matrix = finite_matrix(X, "X", copy=False, n_jobs=n_jobs, narrow=True)[0]
+        if matrix.itemsize == 8 or matrix.shape[1] < _NARROW_FROM_WIDTH or self.centred:
+            return self._unit_vectors(matrix, -2, n_jobs)
+        cells, divisors = (
+            np.zeros((len(matrix), matrix.shape[1] + 2), matrix.dtype),
+            np.empty((len(matrix), 2)),
+        )
+
+        def measure(rows: slice) -> None:
+            cells[rows, :-2] = matrix[rows]
+            _, divisors[rows, 0], divisors[rows, 1], cells[rows, -2] = self._scaled(matrix[rows])
+
+        run_all(measure, row_blocks(matrix), jobs_for(matrix, n_jobs))
+        return UnitRows(cells, divisors)
 
     def prepare_queries(self, Q: Any, n_jobs: int | None) -> Floats:
-        return self._unit_vectors(Q, -1, n_jobs)
+        return self._unit_vectors(finite_matrix(Q, "X", copy=False, n_jobs=n_jobs)[0], -1, n_jobs)
 
-    def as_queries(self, rows: Floats) -> Floats:
-        if not rows[:, -2].any():
-            return rows
-        return np.column_stack([rows[:, :-2], rows[:, -1], rows[:, -2]])
+    def as_queries(self, rows: Any) -> Floats:
+        units: Floats = np.asarray(rows)
+        if self.finds_each_row_at_zero(units):
+            return units
+        return np.column_stack([units[:, :-2], units[:, -1], units[:, -2]])
 
-    def _unit_vectors(self, values: Any, spare: int, n_jobs: int | None) -> Floats:
-        matrix = finite_matrix(values, "X", copy=False, n_jobs=n_jobs)[0]
+    def finds_each_row_at_zero(self, rows: Matrix) -> bool:
+        return not rows[:, -2].any()
+
+    def _unit_vectors(self, matrix: Matrix, spare: int, n_jobs: int | None) -> Floats:
         units = np.zeros((len(matrix), matrix.shape[1] + 2))
 
         def normalise(rows: slice) -> None:
-            # Dividing by the largest cell first rules out overflow, and makes exact multiples identical.
-            largest = np.abs(matrix[rows].T, order="C").max(axis=0)[:, None]
-            scaled = np.divide(matrix[rows], np.where(largest > 0, largest, 1), dtype=np.float64)
-            if self.centred:
-                scaled -= scaled.mean(axis=1, keepdims=True)
-            lengths = np.sqrt(dot_products(scaled, scaled))
-            units[rows, spare] = is_zero = lengths == 0
-            lengths[is_zero] = 1
+            scaled, _, lengths, units[rows, spare] = self._scaled(matrix[rows])
             np.divide(scaled, lengths[:, None], out=units[rows, :-2])
 
         run_all(normalise, row_blocks(matrix), jobs_for(matrix, n_jobs))
         return units
+
+    def _scaled(self, rows: Matrix) -> tuple[Floats, Matrix, Floats, Bools]:
+        """Rows over their largest cells; those cells; the lengths left; and which are 0. No divisor is 0."""
+        # Dividing by the largest cell first rules out overflow, and makes exact multiples identical.
+        rows = widened(rows)
+        largest = np.abs(rows.T, order="C").max(axis=0)
+        largest[largest == 0] = 1
+        scaled = np.divide(rows, largest[:, None], dtype=np.float64)
+        if self.centred:
+            scaled -= scaled.mean(axis=1, keepdims=True)
+        lengths = np.sqrt(dot_products(scaled, scaled))
+        is_zero = lengths == 0
+        lengths[is_zero] = 1
+        return scaled, largest, lengths, is_zero
 
 
 class Mahalanobis(Minkowski):

@@ -45,7 +45,7 @@ def to_state(segment: Segment, n_jobs: int | None) -> State | None:
     engines.build_for_saving(n_jobs)
     state: State = {"code": code_hash()}
     if unique.has_duplicates:
-        state["unique"] = {"vectors": unique.vectors, "of_row": unique.of_row}
+        state["unique"] = {"vectors": np.asarray(unique.vectors), "of_row": unique.of_row}
     if engines.lifted is not None:
         state["lifting"] = engines.lifted.lifting._asdict()
         engines = cast(Engines, engines.lifted.euclidean)

@@ -162,6 +162,7 @@ def _register_comparison(function: Any, symbol: str) -> None:
 _register_arithmetic(operator.add, "add", "fadd")
 _register_arithmetic(operator.sub, "sub", "fsub")
 _register_arithmetic(operator.mul, "mul", "fmul")
+_register_arithmetic(operator.truediv, "sdiv", "fdiv")
 _register_arithmetic(operator.and_, "and_")
 _register_arithmetic(operator.or_, "or_")
 _register_arithmetic(operator.xor, "xor")

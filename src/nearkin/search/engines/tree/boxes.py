@@ -15,7 +15,6 @@ from nearkin.search.compiler.simd import (
     higher,
     largest,
     load,
-    load_first,
     lower,
     on_stack,
     pointers,
@@ -125,14 +124,13 @@ def enclose_leaves(
 ) -> None:
     """Measure the boxes of some leaves into their entries. Scaling keeps order, so it can come last."""
     cells, scaling, boxes = pointers(rows), pointers(scaling_arrays), pointers(box_arrays)
-    width, members, corners = scaling.width, pointers(order), on_stack(np.float32, 16)
+    members, corners = pointers(order), on_stack(np.float32, 16)
     for leaf in range(len(leaves)):
         first, last = splits[leaves[leaf]].first, splits[leaves[leaf]].last
         for column in range(0, boxes.width, 8):
-            count = width - column
-            lows = highs = load_first(cells, members[first] * width + column, count, 8)
+            lows = highs = scaling.read_row(cells, members[first], column)
             for at in range(first + 1, last):
-                values = load_first(cells, members[at] * width + column, count, 8)
+                values = scaling.read_row(cells, members[at], column)
                 lows, highs = lower(lows, values), higher(highs, values)
             store(corners, 0, scaling.transform_lanes(lows, column))
             store(corners, 8, scaling.transform_lanes(highs, column))

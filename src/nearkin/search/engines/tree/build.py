@@ -20,7 +20,7 @@ from nearkin.search.engines.tree.manhattan_leaves import ManhattanLeaves, empty_
 from nearkin.search.engines.tree.masks import unrestricted
 from nearkin.search.engines.tree.partition import BLOCK, leaves_of, partition
 from nearkin.search.engines.tree.plan import Plan
-from nearkin.search.engines.tree.scaling import Scaling
+from nearkin.search.engines.tree.scaling import Scaling, stored_with
 from nearkin.search.engines.tree.traversal import Leaves, PackedTree
 from nearkin.threads import run_all, spans
 
@@ -57,7 +57,7 @@ def build(vectors: Matrix, plan: Plan, n_jobs: int | None) -> BuiltTree:
     The leaves are most of the tree, so they are made last, when the large temporary arrays have gone.
     """
     # Splits and boxes are made in the projected coordinates, if there are any. Leaves never are.
-    box_rows, box_scaling, axes = vectors, plan.scaling, vectors.shape[1]
+    (box_rows, box_scaling), axes = stored_with(vectors, plan.scaling), vectors.shape[1]
     if plan.projection is not None:
         box_rows = plan.projection.project(vectors, n_jobs)
         box_scaling, axes = plan.projection.projected_scaling, plan.projection.axes
@@ -68,7 +68,7 @@ def build(vectors: Matrix, plan: Plan, n_jobs: int | None) -> BuiltTree:
         enclose_leaves(rows, box_scaling, placement.rows, splits, leaf_nodes[some], entries[some], boxes)
 
     if plan.projection is None:
-        leaves = pack_leaves(vectors, plan, placement, n_jobs, then=partial(enclose, vectors))
+        leaves = pack_leaves(vectors, plan, placement, n_jobs, then=partial(enclose, box_rows))
     else:
         _for_runs_of_leaves(partial(enclose, box_rows), placement, box_rows, n_jobs)
         del box_rows
@@ -121,6 +121,7 @@ def pack_leaves(
     """
     width, first_blocks, roundings = vectors.shape[1], placement.first_blocks, [0.0]
     leaves = empty_leaves(plan, len(placement.filled_lanes), vectors)
+    cells, scaling = stored_with(vectors, plan.scaling)
 
     def fill(some: slice) -> None:
         words = np.empty(width + SEGMENT, np.int32)
@@ -128,7 +129,7 @@ def pack_leaves(
             words.view(np.int16), words, np.zeros(1), aligned(width * BLOCK, np.float32)
         )
         first, last = int(first_blocks[some.start]), int(first_blocks[some.stop])
-        _pack(leaves, vectors, plan.scaling, placement.rows, first, last, scratch)
+        _pack(leaves, cells, scaling, placement.rows, first, last, scratch)
         roundings.append(float(scratch.rounding[0]))
         if then is not None:
             then(some)
@@ -190,4 +191,5 @@ def _pack(
     for block in range(first, last):
         for position in range((block + 1) * BLOCK, min((block + 2) * BLOCK, len(all_rows))):
             prefetch(cells, rows[position] * scaling.width)
+            scaling.divisors.fetch(rows[position])
         pointers(leaves).pack(scaling, cells, rows, block, pointers(scratch))

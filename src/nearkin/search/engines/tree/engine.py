@@ -73,7 +73,7 @@ class Tree:
     """Exact search in a tree of bounding boxes. Any number of threads may search it at once."""
 
     def __init__(self, metric: Minkowski, vectors: Matrix, plan: Plan, built: BuiltTree) -> None:
-        self.plan, self.built, self._metric = plan, built, metric
+        self.plan, self.built, self._metric, self._vectors = plan, built, metric, vectors
         self._for_any_query: Tree | None = None
         width = vectors.shape[1]
         self._exact_rows = exact_rows_of(metric, vectors, plan.whole)
@@ -146,7 +146,7 @@ class Tree:
         self, queries: Matrix, request: Request, consume: Consumer, n_jobs: int | None
     ) -> list[int]:
         """For queries that bit leaves cannot take. A plan that is made for such queries has no bit leaves."""
-        rows, k = self._exact_rows.cells, max(request.k, 1)
+        rows, k = self._vectors, max(request.k, 1)
         tree = self._for_any_query or build_tree(self._metric, rows, queries, k, "auto", n_jobs)
         self._for_any_query = tree
         return list(range(len(queries))) if tree is None else tree.search(queries, request, consume, n_jobs)

@@ -21,7 +21,6 @@ from nearkin.search.compiler.simd import (
     higher,
     largest,
     load,
-    load_column,
     magnitude,
     multiply_add,
     rounded,
@@ -59,20 +58,20 @@ class FloatLeaves(NamedTuple):
         """Fill a block from `cells`, given the row at each position."""
         for lane in range(0, BLOCK, 8):
             for column in range(self.width):
-                values = load_column(cells, column, self.width, rows, block * BLOCK + lane)
-                store(scratch.scaled, column * BLOCK + lane, scaling.transform_column(values, column))
+                scaled = scaling.transform_column(cells, column, rows, block * BLOCK + lane)
+                store(scratch.scaled, column * BLOCK + lane, scaled)
         self.fit_frame(block, scratch.scaled)
         frame, errors = self.frame_of(block), splat(np.float32(0), BLOCK)
         steps_per_unit = np.float32(1) / self.frames[frame + _STEP]
         for column in range(self.width):
-            scaled = load(scratch.scaled, column * BLOCK, BLOCK)
-            codes = rounded((scaled - self.frames[frame + _CENTRE + column]) * steps_per_unit)
+            values = load(scratch.scaled, column * BLOCK, BLOCK)
+            codes = rounded((values - self.frames[frame + _CENTRE + column]) * steps_per_unit)
             store(
                 self.codes,
                 (block * self.width + column) * BLOCK,
                 convert(convert(codes, np.int32), self.codes),
             )
-            errors = self.norm.add(errors, scaled - self.decoded(block, column))
+            errors = self.norm.add(errors, values - self.decoded(block, column))
         self.frames[frame + _ERROR] = (largest(errors) + self.width * _UNDERFLOW) * self.error_growth
 
     def frame_of(self, block: int) -> int:

@@ -14,7 +14,6 @@ from nearkin.search.compiler.simd import (
     lane_numbers,
     largest,
     load,
-    load_column,
     load_first,
     lower,
     lowest_bit,
@@ -173,11 +172,10 @@ def _cut(
 
     Cutting at the mean keeps equal values together and sets outliers apart, so boxes stay small.
     """
-    size, width = last - first, rows.scaling.width
+    size = last - first
     for at in range(0, size, 8):
         store(rows.spare, at, load_first(rows.order, first + at, size - at, 8))
-        values = load_column(rows.cells, column, width, rows.spare, at)
-        store(rows.keys, at, rows.scaling.transform_column(values, column))
+        store(rows.keys, at, rows.scaling.transform_column(rows.cells, column, rows.spare, at))
     if size <= _FITTED_UP_TO_LEAVES * leaf_size:
         threshold = _fitted_threshold(rows.keys, size, threshold, leaf_size)
     below = above = 0

@@ -18,6 +18,7 @@ from nearkin.search.compiler.simd import (
     store,
 )
 from nearkin.search.engines.tree.cpu import HAS_WIDE_VECTORS
+from nearkin.search.engines.tree.divisors import Divisors, as_stored
 from nearkin.search.engines.tree.norms import Norm
 from nearkin.search.engines.tree.whole_numbers import WholeRange
 from nearkin.search.kernels.sorting import Entries, sort_entries
@@ -33,6 +34,7 @@ class ExactRows(NamedTuple):
 
     width: int
     cells: Matrix
+    divisors: Divisors
     weights: Floats
     weighted: bool
     whole: WholeRange  # queries in this range are screened with no error; it may be empty
@@ -40,10 +42,11 @@ class ExactRows(NamedTuple):
 
 def exact_rows_of(metric: Minkowski, vectors: Matrix, whole: WholeRange) -> ExactRows:
     """Prepared rows as the kernels take them. `whole` is the plan's."""
-    width = vectors.shape[1]
+    width, (cells, divisors) = vectors.shape[1], as_stored(vectors)
     return ExactRows(
         width=width,
-        cells=vectors,
+        cells=cells,
+        divisors=divisors,
         weights=np.ones(width) if metric.w is None else np.ascontiguousarray(metric.w),
         weighted=metric.w is not None,
         whole=whole,
@@ -145,11 +148,13 @@ def measure(
             at, ahead = min(start + lane, last - 1), min(start + lane + _AHEAD, last - 1)
             query_at[lane], row_at[lane] = owners[at] * width, found.rows[at] * width
             next_at[lane] = found.rows[ahead] * width
+            exact_rows.divisors.fetch(found.rows[ahead])
         totals = splat(0.0, _SIDE)
         for column in range(0, width, _SIDE):
             for lane in range(_SIDE):
                 prefetch(exact_rows.cells, next_at[lane] + column)
-                terms = _terms(norm, exact_rows, queries, query_at[lane], row_at[lane], column)
+                row = found.rows[min(start + lane, last - 1)]
+                terms = _terms(norm, exact_rows, queries, query_at[lane], row, row_at[lane], column)
                 store(square, lane * _SIDE, terms)
             for terms in load_columns(square, _SIDE):
                 totals = norm.merge(totals, terms)
@@ -158,11 +163,12 @@ def measure(
 
 @step
 def _terms(
-    norm: Norm, exact_rows: ExactRows, queries: Any, query_at: int, row_at: int, column: int
+    norm: Norm, exact_rows: ExactRows, queries: Any, query_at: int, row: int, row_at: int, column: int
 ) -> Vector:
     """What `_SIDE` columns add to a total; 0 beyond the last column."""
     count = exact_rows.width - column
-    cells = convert(load_first(exact_rows.cells, row_at + column, count, _SIDE), np.float64)
+    stored = load_first(exact_rows.cells, row_at + column, count, _SIDE)
+    cells = convert(exact_rows.divisors.of_row(stored, row), np.float64)
     differences = load_first(queries, query_at + column, count, _SIDE) - cells
     if exact_rows.weighted:
         return norm.terms(differences) * load_first(exact_rows.weights, column, count, _SIDE)

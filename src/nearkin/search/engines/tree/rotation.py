@@ -10,7 +10,8 @@ from nearkin.arrays import Matrix, dot_products
 from nearkin.search.compiler import kernel
 from nearkin.search.compiler.memory import aligned
 from nearkin.search.compiler.simd import load, multiply_add, pointers, splat, store, summed
-from nearkin.search.engines.tree.scaling import ROUNDING, Scaling, identity_scaling
+from nearkin.search.engines.tree.scaling import ROUNDING, Scaling, identity_scaling, stored_with
+from nearkin.search.unit_rows import some_rows
 from nearkin.threads import run_all, spans
 
 AXES = 32
@@ -44,7 +45,8 @@ class Rotation(NamedTuple):
 
         def work(some: slice) -> None:
             scratch = np.empty(2 * (self.scaling.width + 8 + AXES), np.float32)
-            _project(rows[some], self.scaling, self.basis, 2 * self.error, scratch, projected[some])
+            cells, scaling = stored_with(some_rows(rows, some), self.scaling)
+            _project(cells, scaling, self.basis, 2 * self.error, scratch, projected[some])
 
         run_all(work, spans(len(rows), _CELLS_PER_TASK // self.scaling.width), n_jobs)
         return projected

@@ -1,13 +1,15 @@
 """The float32 coordinates that screening works in, and the bound on what they get wrong."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.arrays import Floats, Matrix, jobs_for, row_blocks
 from nearkin.search.compiler import with_steps
-from nearkin.search.compiler.simd import Vector, convert, load_first
+from nearkin.search.compiler.simd import Vector, convert, load_column, load_first
+from nearkin.search.engines.tree.divisors import NO_DIVISORS, Divisors, as_stored
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.threads import run_all
 
@@ -17,29 +19,37 @@ ROUNDING = 2.0**-24 * 1.001
 
 @with_steps
 class Scaling(NamedTuple):
-    """Maps a cell to `float32((cell - centre) * scale)`, after which all columns weigh the same."""
+    """Maps a cell to `float32((cell - centre) * scale)`, after which all columns weigh the same.
+
+    `divisors` apply first, to cells that a method is given with their row: see `stored_with`.
+    """
 
     width: int
     centre: Floats
     scale: Floats
+    divisors: Divisors = NO_DIVISORS
 
     def transform(self, cell: float, column: int) -> np.float32:
         """One cell, scaled."""
         return np.float32((cell - self.centre[column]) * self.scale[column])
 
-    def transform_column(self, cells: Vector, column: int) -> Vector:
-        """Several cells of one column, scaled."""
-        return convert((convert(cells, np.float64) - self.centre[column]) * self.scale[column], np.float32)
+    def transform_column(self, cells: Matrix, column: int, rows: NDArray[np.int32], at: int) -> Vector:
+        """A column's cells in the 8 rows `rows[at : at + 8]`, scaled."""
+        values = self.divisors.of_column(load_column(cells, column, self.width, rows, at), rows, at)
+        return convert((convert(values, np.float64) - self.centre[column]) * self.scale[column], np.float32)
+
+    def read_row(self, cells: Matrix, row: int, column: int) -> Vector:
+        """A row's 8 cells from `column` on, not yet scaled; 0 beyond the last."""
+        return self.divisors.of_row(load_first(cells, row * self.width + column, self.width - column, 8), row)
 
     def transform_row(self, cells: Matrix, row: int, column: int) -> Vector:
-        """A row's 8 cells from `column` on, scaled; 0 beyond the last."""
-        values = load_first(cells, row * self.width + column, self.width - column, 8)
-        return self.transform_lanes(values, column)
+        """The same, scaled."""
+        return self.transform_lanes(self.read_row(cells, row, column), column)
 
     def transform_span(self, cells: Matrix, row: int, column: int, count: int) -> Vector:
         """A row's `count` cells from `column` on, scaled, in 32 lanes; 0 beyond those."""
-        values = convert(load_first(cells, row * self.width + column, count, 32), np.float64)
-        centred = values - load_first(self.centre, column, count, 32)
+        values = self.divisors.of_row(load_first(cells, row * self.width + column, count, 32), row)
+        centred = convert(values, np.float64) - load_first(self.centre, column, count, 32)
         return convert(centred * load_first(self.scale, column, count, 32), np.float32)
 
     def transform_lanes(self, cells: Vector, column: int) -> Vector:
@@ -73,6 +83,12 @@ class ErrorBounds(NamedTuple):
 def identity_scaling(width: int) -> Scaling:
     """The scaling that only rounds to float32."""
     return Scaling(width, np.zeros(width), np.ones(width))
+
+
+def stored_with(vectors: Any, scaling: Scaling) -> tuple[Matrix, Scaling]:
+    """The cells that prepared rows are stored as, and the scaling that reads those."""
+    cells, divisors = as_stored(vectors)
+    return cells, scaling if divisors is NO_DIVISORS else scaling._replace(divisors=divisors)
 
 
 def extent(metric: Minkowski, vectors: Matrix, n_jobs: int | None) -> float:

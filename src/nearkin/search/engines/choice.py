@@ -26,6 +26,7 @@ from nearkin.search.metrics.hamming import Hamming
 from nearkin.search.metrics.inner_product import InnerProduct
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.neighbours import Consumer, Request, Tally
+from nearkin.search.unit_rows import some_rows
 from nearkin.threads import FORK_GUARD
 
 if TYPE_CHECKING:
@@ -270,7 +271,9 @@ class Engines:
         """Search the allowed rows with engines of their own, which then need no mask."""
         if mask.subset is None:
             numbers = np.flatnonzero(mask.allowed)
-            mask.subset = _Subset(numbers, Engines(self.metric, self.vectors[numbers], self.method))
+            mask.subset = _Subset(
+                numbers, Engines(self.metric, some_rows(self.vectors, numbers), self.method)
+            )
         numbers, engines = mask.subset
 
         def renumber(block: Ints | slice, starts: Ints, found: Ints, distances: Floats) -> None:

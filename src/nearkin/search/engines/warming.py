@@ -12,6 +12,7 @@ from nearkin.search.goal import RecallGoal
 from nearkin.search.metrics.base import Metric
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.neighbours import Request, Tally
+from nearkin.search.unit_rows import some_rows
 from nearkin.threads import FORK_GUARD
 
 _QUERIES = 256
@@ -82,5 +83,4 @@ def _search(engine: Engine, queries: Any, request: Request, n_jobs: int | None) 
 
 def _spread(vectors: Any, count: int) -> Any:
     """At least `count` of the rows, or all, at even steps."""
-    rows = vectors[:: max(vectors.shape[0] // count, 1)]
-    return np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
+    return some_rows(vectors, slice(None, None, max(vectors.shape[0] // count, 1)))

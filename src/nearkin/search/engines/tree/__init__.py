@@ -5,8 +5,8 @@ boxes (`traversal`) and *screens* each leaf that it reaches: in float32 (`float_
 (`byte_leaves`, `manhattan_leaves`) or in bits (`bit_leaves`). Screening only rules rows out;
 `scaling.ErrorBounds` states the bound that makes it safe. The *candidates* that are left (`collector`) are
 measured in float64 and ordered (`refine`).
-`plan` chooses the form of the tree from the data, and `engine` drives the kernels. To count rows or list
-pairs, `sieves` take hits out before they become candidates.
+`plan` chooses the form of the tree from the data, `footprint` limits its size, and `engine` drives the
+kernels. To count rows or list pairs, `sieves` take hits out before they become candidates.
 
 A *total* is a distance before its root is taken. A *block* is 32 rows that are screened together, one in each
 lane of a vector. A row's *position* is its block times 32, plus its lane.

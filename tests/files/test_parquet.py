@@ -71,7 +71,8 @@ def test_a_folder_with_other_files_is_refused(tmp_path):
 
 @pytest.mark.parametrize("years", [(1, 2020), (1500, 2020), (2020, 9999), (1999, 2020)])
 def test_int96_moments_of_any_year(tmp_path, years):
-    moments = [datetime(year, 3, 4, 5, 6, 7, 8) for year in years]
+    # Before 1970, older pyarrow writes any time but midnight as a negative one, which Spark never does.
+    moments = [datetime(year, 3, 4, 5, 6, 7, 8) if year > 1970 else datetime(year, 3, 4) for year in years]
     pq.write_table(
         pa.table({"at": moments}), tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=False
     )
@@ -147,7 +148,11 @@ def test_periods_need_neither_pandas_nor_its_metadata(tmp_path):
         (pa.array([time(0, 0, 30), time(13, 5)], pa.time32("s")), [time(0, 0, 30), time(13, 5)]),
         (pa.array([Decimal("1.25")], pa.decimal256(20, 2)), [Decimal("1.25")]),
         (pa.FixedShapeTensorArray.from_numpy_ndarray(np.eye(2)), [[1, 0], [0, 1]]),
-        (pa.array([np.array([1.5, 0.25], np.float16)]), [[1.5, 0.25]]),
+        pytest.param(
+            pa.array([np.array([1.5, 0.25], np.float16)]),
+            [[1.5, 0.25]],
+            marks=pytest.mark.skipif(pa.cpp_version_info.major < 15, reason="cannot write 16-bit floats"),
+        ),
     ],
     ids=["seconds", "decimal", "tensor", "halves"],
 )

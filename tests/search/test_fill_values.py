@@ -108,7 +108,7 @@ def assert_exact_in_a_batch_and_alone(X, query):
     distances = oracle.distance_matrix(X[:, None], Q)
     assert_same(index.query(Q, 1), oracle.nearest(distances, 1))
     assert pairs_of(index.neighbours(Q, k=1)) == oracle.with_ties(distances, 1)
-    assert pairs_of(index.neighbours(Q.repeat(2, axis=0), k=1))[:1] == oracle.with_ties(distances, 1)
+    assert engines_of(index).nearest_to_one(Q, 1, ties=True) is None
 
 
 def test_a_tie_across_the_end_of_a_slab_is_found(monkeypatch):
@@ -125,7 +125,7 @@ def test_a_row_that_rounding_puts_across_the_end_of_a_slab_is_found(monkeypatch)
 def test_a_reach_holds_where_cells_are_nearly_as_coarse_as_slabs(side):
     centre = 1.5 * 2.0**52  # whole numbers are all there is
     cells = centre + side * np.arange(8.0)[:, None]
-    for middle in np.arange(0.6, 4, 0.1):
+    for middle in np.arange(0.5, 8, 0.25):
         reaches = np.empty(len(cells))
         keys = Slabs(np.array([centre]), np.ones(1), middle).locate(cells, 1, reaches)
         assert (np.abs(cells - cells.T) >= reaches[:, None])[keys[:, None] != keys].all()

@@ -124,7 +124,8 @@ class InnerProduct(Metric):
         largest = np.abs(queries).max(axis=1).astype(np.float64)
         scaled = queries / np.where(largest > 0, largest, 1)[:, None]
         lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", scaled, scaled)), 1)
-        return scaled / lengths[:, None], largest * lengths * self._unit
+        # In this order, a subnormal query loses no digits unless its scale is as small.
+        return scaled / lengths[:, None], largest * self._unit * lengths
 
 
 class SparseInnerProduct(Metric):

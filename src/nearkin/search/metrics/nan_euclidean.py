@@ -49,7 +49,7 @@ class NanEuclidean(Metric):
         return distances**2 if self.converts else distances
 
     def from_reported(self, distances: Floats) -> Floats:
-        return np.sqrt(distances) * MARGIN if self.converts else distances
+        return np.sqrt(distances) if self.converts else distances
 
     def prepare_rows(self, X: Any, n_jobs: int | None) -> Floats:
         rows = with_missing(X, self.marker)

@@ -17,7 +17,6 @@ from nearkin.threads import run_all
 _NULL_VARIANCE = 1e-12  # relative to the largest eigenvalue; rounding alone leaves about 1e-16
 _WIDEST_UNTHREADED = 16  # BLAS starts no threads for so few columns, and finding them takes milliseconds
 _LAST_BITS = 8  # in units of the last place; squaring a root is out by less than half as many
-_ROUND_UP = 1 + 1e-15
 _NARROW_FROM_WIDTH = 8  # in fewer columns, the divisors of `UnitRows` take up most of what it saves
 
 
@@ -37,7 +36,7 @@ class SquaredEuclidean(Minkowski):
         return np.where(np.sqrt(rounded) == distances, rounded, squares)
 
     def from_reported(self, distances: Floats) -> Floats:
-        return np.sqrt(distances) * _ROUND_UP
+        return np.sqrt(distances)  # the root of a rounded square is the number itself
 
 
 class StandardisedEuclidean(Minkowski):
@@ -80,7 +79,7 @@ class Cosine(Minkowski):
         return distances * distances * 0.5
 
     def from_reported(self, distances: Floats) -> Floats:
-        return np.sqrt(distances * 2) * _ROUND_UP
+        return np.sqrt(distances * 2)
 
     def prepare_rows(self, X: Any, n_jobs: int | None) -> Any:
         matrix = finite_matrix(X, "X", copy=False, n_jobs=n_jobs, narrow=True)[0]

@@ -180,7 +180,8 @@ def norm_for(p: float) -> Norm:
 
 def relative_error(norm: Norm, width: int) -> float:
     """A bound on the relative error of a distance that `add` accumulates over `width` columns."""
-    # A difference, a product and each addition round by at most 2**-24; the rest is room for storing limits.
+    # Scaling, a difference, a product and each addition round by about 2**-24. The rest is room for storing
+    # limits, and for ties.
     rounding = (width + 16) * 2.0**-23
     # The logarithm and its inverse are each within 0.008 of an octave, and 2**0.016 < 1.012.
     return rounding + 0.012 if isinstance(norm, AnyPower) else rounding

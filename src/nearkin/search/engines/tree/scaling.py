@@ -111,13 +111,13 @@ def largest_unit(metric: Minkowski, width: int, extent: float) -> float:
 
 
 def error_bounds_for(metric: Minkowski, width: int, unit: float, error: float) -> ErrorBounds:
-    """The bounds for rows scaled by `unit`. `error` bounds the relative error of accumulating a total."""
+    """The bounds for rows scaled by `unit`. `error` is at least the norm's `relative_error`."""
     p = _finite_power(metric.p)
     # Each column may lose (or, in `AnyPower`, gain) the smallest float32; and float64 itself underflows.
     floor = (width * 2.0**-125) ** (1 / p) + unit * 1e-240 ** (1 / p)
     return ErrorBounds(
         unit=unit,
-        growth=1 + error + 2 * ROUNDING,
+        growth=1 + error,
         floor=floor,
         rounding=2 * ROUNDING * width ** (1 / metric.p),
         far=_far(p, width),

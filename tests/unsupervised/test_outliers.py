@@ -33,6 +33,23 @@ def test_a_missing_number_is_not_odd():
     assert scores(table)[table["height"].arg_max()] < 1.5
 
 
+@pytest.mark.parametrize("n_towns", [2, 4])
+def test_a_missing_category_is_not_odd_but_a_wrong_one_is(n_towns):
+    towns = np.random.default_rng(0).integers(n_towns, size=400)
+    table = bodies().with_columns(
+        town=pl.Series([f"town {town}" for town in towns]),
+        county=pl.Series([f"county {town}" for town in towns]),
+    )
+    wrong, lacking = int(np.flatnonzero(towns == 0)[-1]), list(range(12))
+    table[wrong, "county"] = "county 1"
+    before = scores(table)
+    table[lacking, "town"] = None
+    after = scores(table)
+    assert after[wrong] > 1.5 * after[lacking].max()
+    np.testing.assert_allclose(after[lacking], before[lacking], rtol=0.05)
+    np.testing.assert_allclose(TableNeighbors().fit(table).outliers(table)["outlier_score"], after)
+
+
 def test_rows_beside_many_copies_are_not_odd():
     found = scores({"x": [2.0] * 8 + [2 + step / 100 for step in range(1, 21)] + [40.0]})
     assert found[:-1].max() < 2 < 5 < found[-1]

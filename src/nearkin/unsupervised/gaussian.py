@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.arrays import Bools, Floats, Ints, starts_of
-from nearkin.columns.column import Values
+from nearkin.columns.column import UNSEEN, Values
 from nearkin.space.encoders import EncodingOptions, Feature, NumberEncoder
 from nearkin.space.lookups import LevelTable, PiecewiseLinear
 from nearkin.space.scales import BLENDED, fit_scale
@@ -60,6 +60,20 @@ class Design:
             return np.zeros_like(standard_scores)
         with np.errstate(over="ignore"):
             return np.asarray(low + standard_scores / heights[1, 0] * (high - low))
+
+    def levels(self, column: int, estimates: Floats) -> Ints:
+        """The likeliest level of a category, for each row of estimates of its terms."""
+        terms = self._columns[column]
+        assert isinstance(terms, _LevelTerms)
+        indicators = terms.indicators.table[:UNSEEN]
+        has_term = indicators.any(axis=1)
+        levels, others = np.flatnonzero(has_term), np.flatnonzero(~has_term)
+        chances = estimates @ indicators[levels].T / indicators.max() ** 2
+        if len(others):  # they share what is left, and the first stands for them
+            chances = np.column_stack([chances, (1 - chances.sum(axis=1)) / len(others)])
+            levels = np.append(levels, others[0])
+        likeliest: Ints = levels[chances.argmax(axis=1)]
+        return likeliest
 
 
 class _LevelTerms(NamedTuple):

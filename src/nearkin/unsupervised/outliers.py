@@ -13,10 +13,10 @@ import polars as pl
 
 from nearkin.arrays import Floats
 from nearkin.blas import one_blas_thread
-from nearkin.columns.column import gaps
+from nearkin.columns.column import GAP, gaps
 from nearkin.progress import Progress
 from nearkin.search import Index, Neighbours
-from nearkin.space.encoders import Feature
+from nearkin.space.encoders import Feature, NumberEncoder
 from nearkin.threads import spans
 from nearkin.unsupervised.gaussian import Gaussian
 from nearkin.unsupervised.relations import CompletedRows, Relations
@@ -32,6 +32,7 @@ _MOST_TIED = 4 * _K  # in a table of categories, thousands of rows can be equall
 _ROUNDING = 1e-12  # how far a copy may be, since the guess for a gap is worked out afresh
 _ROWS_A_STEP = 20_000
 _USUAL_PART = 0.3  # of the whole table's residuals, added to the neighbours', which may well be 0
+_RARE_GAPS = 0.1  # of the rows; commoner gaps in a category tend to mean something, and count as a level
 _COPIES_POWER = -0.25  # a row with 16 copies is half as odd
 _MOST_NAMED, _LEAST_NAMED = 3, 0.5  # columns, and the part of the largest residual that one must have
 
@@ -53,9 +54,14 @@ class OutlierScorer:
         distinct = [feature.take(self._distinct.rows) for feature in table.features]
         self._tails = Tails(distinct)
         features = self._tails.drawn_in(distinct)
+        self._rarely_missing = [
+            column
+            for column, feature in enumerate(features)
+            if not issubclass(feature.encoder, NumberEncoder) and np.mean(feature.values == GAP) < _RARE_GAPS
+        ]
         with one_blas_thread():
             self._relations = Relations.fit(features)
-            rows = self._relations.complete(features)
+            rows = self._completed(features)
         self._terms = rows.completed
         self._index = Index(self._points(rows, slice(None)), "manhattan", n_jobs=n_jobs)
         near, _ = self._neighbourhoods(rows, progress)
@@ -78,7 +84,7 @@ class OutlierScorer:
             return self._own.clear()
         distinct = DistinctRows.of(features)
         features = self._tails.drawn_in([feature.take(distinct.rows) for feature in features])
-        rows = self._relations.complete(features)
+        rows = self._completed(features)
         near, copies = self._neighbourhoods(rows, progress)
         residuals = self._local.residuals(
             rows.completed - near.mean(self._terms), self._relations.design.spans
@@ -88,6 +94,29 @@ class OutlierScorer:
     def warm_up(self) -> None:
         """See `nearkin.warm_up`."""
         self._index._warm_up()
+
+    def _completed(self, features: Sequence[Feature]) -> CompletedRows:
+        """The rows, with the likeliest level for a category's rare gaps.
+
+        Left as a level, such a gap would put a row among others that are like it in nothing else.
+        """
+        rows, design = self._relations.complete(features), self._relations.design
+        guessed = {}
+        for column in self._rarely_missing:
+            codes = features[column].values
+            if (missing := codes == GAP).any():
+                guessed[column] = codes.copy()
+                guessed[column][missing] = design.levels(
+                    column, rows.completed[missing, design.spans[column]]
+                )
+        if not guessed:
+            return rows
+        return self._relations.complete(
+            [
+                feature._replace(values=guessed.get(column, feature.values))
+                for column, feature in enumerate(features)
+            ]
+        )
 
     def _points(self, rows: CompletedRows, some: slice) -> Floats:
         return np.hstack([self._relations.axes(rows, column, some) for column in range(len(rows.features))])

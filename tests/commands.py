@@ -15,7 +15,8 @@ _CAPTURED = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 # The start of a script, which gives it `in_child(work)`: call `work` in a forked child, which must not hang.
 IN_CHILD = """
 import os, signal, sys, traceback, warnings
-warnings.simplefilter("ignore")
+# These scripts ask about odd rows on purpose, and are cautioned.
+warnings.filterwarnings("ignore", category=UserWarning, module="__main__")
 
 def in_child(work):
     if (child := os.fork()) == 0:

@@ -41,7 +41,9 @@ def test_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = "\n".join(["import subprocess", "page = {'__name__': '__main__'}", *examples(page)])
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path, "MPLBACKEND": "agg"}
+    # A model may have cautions about the small example tables, which a reader would see too.
+    filters = os.environ["PYTHONWARNINGS"] + ",default::UserWarning"
+    environment = os.environ | {"PATH": path, "MPLBACKEND": "agg", "PYTHONWARNINGS": filters}
     done = run_python("-c", script, cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
     for shown in outputs_shown(page):

@@ -15,8 +15,10 @@ def client():
         "worker_dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard": False},
     }
+    # A test cannot catch what a model says of a partition on a worker, such as that it has drifted.
+    filters = os.environ["PYTHONWARNINGS"] + ",ignore::UserWarning:nearkin.distributed.frames"
     with (
-        patch.dict(os.environ),  # starting workers limits this process's threads too
+        patch.dict(os.environ, PYTHONWARNINGS=filters),  # starting workers limits this process's threads too
         LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **options) as cluster,
         Client(cluster) as client,
     ):

@@ -181,7 +181,7 @@ def test_numpy_answers_if_nothing_can_be_compiled(job, obstacle, tmp_path):
         if "{job}" == "sparse":
             from scipy.sparse import csr_array
             rows = csr_array(X)
-        with warnings.catch_warnings(record=True) as warned:
+        with warnings.catch_warnings(record=True, action="default") as warned:
             found = [Index(rows, method=method).query(rows[:50], 3)[1] for method in ("tree", "auto")]
         expected = oracle.nearest(oracle.distance_matrix(X, X[:50]), 3)[1]
         print(all((each == expected).all() for each in found), len(warned))

@@ -17,12 +17,14 @@ from nearkin.space.lookups import LevelTable, PiecewiseLinear
 from nearkin.space.scales import BLENDED, fit_scale
 from nearkin.threads import spans
 
+MOST_ROWS = 10_000
+"""How many rows a `Gaussian` is estimated from."""
+
 _MOST_LEVELS, _MOST_LEVELS_IN_ALL = 24, 1000  # that get a term of their own: in a column, and in a table
 _FARTHEST = 1e6  # standard deviations: a new row's terms can be squared and summed
-_MOST_ROWS = 10_000  # to estimate from
 _EM_STEPS = 6
 _RIDGE = 0.5  # times terms / rows, is added to each variance: it holds back a table that is wide or short
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 20, 8192
 
 
 class Design:
@@ -47,8 +49,9 @@ class Design:
     def of(self, columns: Sequence[Values]) -> Floats:
         """Rows x terms."""
         terms = np.empty((len(columns[0]), self.spans[-1].stop))
-        for column, values, span in zip(self._columns, columns, self.spans, strict=True):
-            terms[:, span] = column.of(values)
+        for rows in spans(len(terms), _ROWS_AT_ONCE):
+            for column, values, span in zip(self._columns, columns, self.spans, strict=True):
+                terms[rows, span] = column.of(values[rows])
         return terms
 
     def quantities(self, column: int, standard_scores: Floats) -> Floats:
@@ -128,7 +131,7 @@ class Gaussian(NamedTuple):
     @classmethod
     def fit(cls, shuffled: Floats) -> Self:
         """Estimate from the first of some rows with gaps, by expectation-maximisation."""
-        rows = shuffled[:_MOST_ROWS]
+        rows = shuffled[:MOST_ROWS]
         (n_rows, n_terms), missing = rows.shape, np.isnan(rows)
         penalty = _RIDGE * n_terms / n_rows * np.eye(n_terms)
         mean = np.nansum(rows, axis=0) / np.maximum(n_rows - missing.sum(axis=0), 1)
@@ -144,12 +147,12 @@ class Gaussian(NamedTuple):
         return fitted
 
     def completed(self, rows: Floats, doubt: Floats | None = None) -> Floats:
-        """The rows, with each gap at its mean given the rest of its row.
+        """The rows, with each gap at its mean given the rest of its row. Rows with no gap are not copied.
 
         The covariance that remains about the gaps is added to `doubt` (terms x terms), if that is given.
         """
         missing = np.isnan(rows)
-        filled = np.where(missing, self.mean, rows)
+        filled = np.where(missing, self.mean, rows) if missing.any() else rows
         for some, gaps in _by_number_of_gaps(missing):
             pull = np.take_along_axis((filled[some] - self.mean) @ self.precision, gaps, axis=1)[..., None]
             pairs = gaps[:, :, None] * len(self.mean) + gaps[:, None, :]
@@ -171,11 +174,12 @@ class Gaussian(NamedTuple):
 
     def residuals(self, filled: Floats, columns: Sequence[slice]) -> Floats:
         """Rows x columns: by how many standard deviations each column's terms miss what the rest predict."""
-        pulls = (filled - self.mean) @ self.precision
+        whitenings = [np.linalg.inv(np.linalg.cholesky(self.precision[span, span])) for span in columns]
         residuals = np.empty((len(filled), len(columns)))
-        for place, span in enumerate(columns):
-            whitening = np.linalg.inv(np.linalg.cholesky(self.precision[span, span]))
-            residuals[:, place] = np.linalg.norm(pulls[:, span] @ whitening.T, axis=1)
+        for rows in spans(len(filled), _ROWS_AT_ONCE):
+            pulls = (filled[rows] - self.mean) @ self.precision
+            for place, (span, whitening) in enumerate(zip(columns, whitenings, strict=True)):
+                residuals[rows, place] = np.linalg.norm(pulls[:, span] @ whitening.T, axis=1)
         return residuals
 
     def leverages(self, filled: Floats) -> Floats:

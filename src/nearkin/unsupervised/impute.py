@@ -168,6 +168,7 @@ class GapFiller:
             if progress:
                 progress(done / len(gappy))
         if gappy:
+            del table, self._donors  # so that two sets of donors are never held at once
             self._donors = self._relations.complete(shuffled)
         return errors
 

@@ -15,12 +15,11 @@ from nearkin.arrays import Floats
 from nearkin.blas import one_blas_thread
 from nearkin.columns.column import GAP, gaps
 from nearkin.progress import Progress
-from nearkin.search import Index, Neighbours
+from nearkin.search import Index
 from nearkin.space.encoders import Feature, NumberEncoder
-from nearkin.threads import spans
 from nearkin.unsupervised.gaussian import Gaussian
 from nearkin.unsupervised.relations import CompletedRows, Relations
-from nearkin.unsupervised.table import DistinctRows, UnlabelledTable
+from nearkin.unsupervised.table import DistinctRows, UnlabelledTable, search_steps
 from nearkin.unsupervised.tails import Tails
 from nearkin.vote.neighbourhoods import Neighbourhoods
 
@@ -30,7 +29,6 @@ ODD = 1.5
 _K = 10
 _MOST_TIED = 4 * _K  # in a table of categories, thousands of rows can be equally near
 _ROUNDING = 1e-12  # how far a copy may be, since the guess for a gap is worked out afresh
-_ROWS_A_STEP = 20_000
 _USUAL_PART = 0.3  # of the whole table's residuals, added to the neighbours', which may well be 0
 _RARE_GAPS = 0.1  # of the rows; commoner gaps in a category tend to mean something, and count as a level
 _COPIES_POWER = -0.25  # a row with 16 copies is half as odd
@@ -67,9 +65,10 @@ class OutlierScorer:
         near, _ = self._neighbourhoods(rows, progress)
         self._mean_distances = near.mean_distances
         with one_blas_thread():
-            offsets = self._terms - near.mean(self._terms)
+            offsets = self._offsets(rows, near)
             self._local = Gaussian.fit(offsets)
             self._residuals = self._local.residuals(offsets, self._relations.design.spans)
+        del offsets
         scores, ratios = self._compared(near, self._residuals, self._copies)
         self._median = float(np.median(scores))
         self._own = self._frame(scores, ratios, features)
@@ -86,9 +85,7 @@ class OutlierScorer:
         features = self._tails.drawn_in([feature.take(distinct.rows) for feature in features])
         rows = self._completed(features)
         near, copies = self._neighbourhoods(rows, progress)
-        residuals = self._local.residuals(
-            rows.completed - near.mean(self._terms), self._relations.design.spans
-        )
+        residuals = self._local.residuals(self._offsets(rows, near), self._relations.design.spans)
         return self._frame(*self._compared(near, residuals, copies), features)[distinct.of_row]
 
     def warm_up(self) -> None:
@@ -127,7 +124,7 @@ class OutlierScorer:
         """Each row's nearest other rows, and how many copies of it the table has; 1 if it has none."""
         index, n_queries = self._index, len(rows.terms)
         blocks, copies = [], np.ones(n_queries)
-        for step in spans(n_queries, _ROWS_A_STEP):
+        for step in search_steps(n_queries, len(index)):
             found = index.neighbours(self._points(rows, step), k=min(_K + 1, len(index))).single_rows(
                 _MOST_TIED
             )
@@ -136,10 +133,15 @@ class OutlierScorer:
             copies[step][is_copy] = self._copies[found.rows[firsts[is_copy]]]
             kept = np.ones(len(found.distances), np.bool_)
             kept[firsts[is_copy]] = False
-            blocks.append(found.keep(kept))
+            blocks.append(Neighbourhoods.of(found.keep(kept), _K, len(index)))
             if progress:
                 progress(min(step.stop / n_queries, 1))
-        return Neighbourhoods.of(Neighbours.join(blocks), _K, len(index)), copies
+        return Neighbourhoods.join(blocks), copies
+
+    def _offsets(self, rows: CompletedRows, near: Neighbourhoods) -> Floats:
+        """Each row's terms, less the mean of its neighbours'."""
+        means = near.mean(self._terms)
+        return np.subtract(rows.completed, means, out=means)
 
     def _compared(self, near: Neighbourhoods, residuals: Floats, copies: Floats) -> tuple[Floats, Floats]:
         """Each row's score before scaling, and the ratio of each of its residuals to its neighbours'."""

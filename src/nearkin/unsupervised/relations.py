@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints
 from nearkin.space.coordinates import Coordinates
 from nearkin.space.encoders import Feature, NumberEncoder
-from nearkin.unsupervised.gaussian import Design, Gaussian
+from nearkin.unsupervised.gaussian import MOST_ROWS, Design, Gaussian
 from nearkin.unsupervised.table import values_of
 
 
@@ -34,7 +34,7 @@ class Relations(NamedTuple):
     @classmethod
     def fit(cls, shuffled: Sequence[Feature]) -> Self:
         design = Design(shuffled)
-        gaussian = Gaussian.fit(design.of(values_of(shuffled)))
+        gaussian = Gaussian.fit(design.of([values[:MOST_ROWS] for values in values_of(shuffled)]))
         return cls(Coordinates.fit(shuffled), design, gaussian)
 
     def complete(self, features: Sequence[Feature]) -> CompletedRows:

@@ -17,10 +17,10 @@ from nearkin.search import Index, Neighbours, check_k, tie_limit
 from nearkin.space.encoders import VectorEncoder
 from nearkin.threads import spans
 from nearkin.unsupervised.look_alikes import LookAlikeSpace
-from nearkin.unsupervised.table import ids_of
+from nearkin.unsupervised.table import ids_of, search_steps
 
 _USUAL_K = 5
-_ROWS_A_STEP = 20_000
+_ROWS_HASHED_AT_ONCE = 20_000
 _MOST_LINES, _ROWS_COUNTED = 50_000_000, 500
 _MOST_PAIRS = 4_000_000  # to measure in one group
 
@@ -79,7 +79,7 @@ class SimilarRows:
         n_jobs: int | None,
     ) -> None:
         hashes = np.concatenate(
-            [VectorEncoder.hash(points[step]) for step in spans(len(points), _ROWS_A_STEP)]
+            [VectorEncoder.hash(points[step]) for step in spans(len(points), _ROWS_HASHED_AT_ONCE)]
         )
         by_id = (
             np.arange(len(points)) if names.ids is None else names.ids.arg_sort().to_numpy().astype(np.intp)
@@ -146,7 +146,7 @@ class SimilarRows:
         self, queries: Floats, is_own: bool, k: int | None, radius: float | None, progress: Progress | None
     ) -> Neighbours:
         blocks = [Neighbours.from_matrices(np.empty((0, 1)), np.empty((0, 1), np.intp))]
-        for step in spans(len(queries), _ROWS_A_STEP):
+        for step in search_steps(len(queries), len(self._index)):
             own_rows = self._place_of[step] if is_own else None
             if k is None:
                 found = self._index.neighbours(queries[step], radius=radius, leave_out=own_rows).single_rows()

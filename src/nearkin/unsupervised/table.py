@@ -22,8 +22,10 @@ from nearkin.model.training import left_out_columns, named_ids
 from nearkin.names import find, match
 from nearkin.space.encoders import Feature, feature_of
 from nearkin.space.ordering import duplicate_codes
+from nearkin.threads import spans
 
 _MOST_RELATED = 2000  # columns: relating each to all the others takes time as the cube of their number
+_QUERIES_A_STEP, _ROWS_A_QUERY = 20_000, 16
 
 
 class DistinctRows(NamedTuple):
@@ -115,6 +117,11 @@ class UnlabelledTable:
                 f"No column is left to compare rows by ({reasons or 'it has none'}). Add one, or name the "
                 "features to use."
             )
+
+
+def search_steps(n_queries: int, n_rows: int) -> list[slice]:
+    """The queries in steps of a progress bar. Among more rows, it takes more queries to share the cache."""
+    return spans(n_queries, max(_QUERIES_A_STEP, n_rows // _ROWS_A_QUERY))
 
 
 def values_of(features: Sequence[Feature]) -> list[Values]:

@@ -3,6 +3,7 @@
 A local outlier score is some quantity of a row over the mean of the same quantity among its neighbours.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -42,6 +43,14 @@ class Neighbourhoods(NamedTuple):
         shares = weights.shares / found.spread(totals)
         matrix = csr_array((shares, found.rows, found.starts), shape=(found.n_queries, n_rows))
         return cls(matrix, weights.total(found.distances) / totals)
+
+    @classmethod
+    def join(cls, blocks: Sequence["Neighbourhoods"]) -> Self:
+        """Those of several blocks of queries, one block after another."""
+        from scipy.sparse import vstack
+
+        shares, mean_distances = zip(*blocks, strict=True)
+        return cls(vstack(shares, format="csr"), np.concatenate(mean_distances))
 
     def mean(self, values: Floats) -> Floats:
         """Each query's mean of `values`, which has a number or a vector for every row."""

@@ -96,7 +96,10 @@ def test_every_library_gives_the_same_model(n):
         when=pl.Series(cycle(datetime(2020, 1, 1, 5), None, datetime(2022, 3, 1), n=n)),
     )
     X, y = split(table, "bought")
-    forms = [X, X.lazy(), X.to_pandas(), X.to_arrow(), X.to_pandas(use_pyarrow_extension_array=True)]
+    # Older releases of polars hand an Enum over as unordered.
+    sizes = pa.DictionaryArray.from_arrays(X["size"].to_physical().to_list(), ["S", "M", "L"], ordered=True)
+    arrow = X.to_arrow().set_column(X.get_column_index("size"), "size", sizes)
+    forms = [X, X.lazy(), arrow.to_pandas(), arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype)]
     expected = quick(X, y)
     assert expected.model_.values().equals(X.drop("customer_id").cast({"size": str, "member": str}))
     for form in forms:

@@ -140,7 +140,7 @@ def test_shards_stay_where_they_are_even_if_another_worker_is_idle(client):
     with dask.annotate(workers=[busy]):
         X = da.concatenate([da.from_delayed(part, (10, 1), float) for part in parts])
         index = ShardedIndex(X, slow_manhattan)
-    shards = {future.key for future in index._shards._futures}
+    shards = {future.key for future in index._shards._built.futures}
     assert index.query(np.arange(12.0)[:, None], 11)[1].shape == (12, 11)
     log = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))[idle]
     assert not any(shards & set(transfer["keys"]) for transfer in log)

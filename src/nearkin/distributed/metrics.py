@@ -9,12 +9,14 @@ from distributed import Client
 from nearkin.arrays import finite_matrix
 from nearkin.distributed.partitions import gather
 from nearkin.search.metrics.moments import Moments
+from nearkin.search.metrics.registry import standard_name
 from nearkin.search.metrics.transformed import Mahalanobis
 
 
 def with_shared_estimates(options: dict[str, Any], parts: Sequence[Any], client: Client) -> dict[str, Any]:
     """The options of `Index`, completed so that every partition's index measures alike."""
     metric, V, VI = options["metric"], options.get("V"), options.get("VI")
+    metric = standard_name(metric) if isinstance(metric, str) else None
     needs_moments = metric == "mahalanobis" or (metric == "seuclidean" and V is None)
     if not needs_moments:
         return options

@@ -1,14 +1,14 @@
-"""Dask arrays and frames as lists of partitions, and results as Dask arrays."""
+"""Dask arrays and frames as lists of partitions, tasks that stay with their data, and results as arrays."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, count, pairwise
 from typing import Any
 from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-from distributed import Client, Future, get_client, wait
+from distributed import Client, get_client, wait
 from numpy.typing import DTypeLike
 
 from nearkin.errors import InputError
@@ -44,9 +44,29 @@ def recut(
         yield [(parts[i], slice(max(start - edges[i], 0), stop - edges[i])) for i in overlapping if have[i]]
 
 
-def gather(
-    futures: Sequence[Future[Any]], name: str, client: Client, numbers: Iterable[int] = ()
-) -> list[Any]:
+def holders(client: Client, futures: Sequence[Any]) -> list[str | None]:
+    """A worker that holds each future's result, or None if none does at present."""
+    workers = client.who_has(futures)
+    return [next(iter(workers.get(future.key, ())), None) for future in futures]
+
+
+def unstolen_key() -> str:
+    """A new name for a task, of a kind that Dask lets no idle worker steal.
+
+    A thief would copy a shard, build its tree again and perhaps run out of memory, none of which Dask counts.
+    """
+    return f"split-stage-{uuid4().hex}"
+
+
+def submit_to(
+    client: Client, worker: str | None, function: Callable[..., Any], *arguments: Any, priority: int = 0
+) -> Any:
+    """The future of a task that runs on `worker` or, if that is None or is lost, near its arguments."""
+    where = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
+    return client.submit(function, *arguments, key=unstolen_key(), priority=priority, **where)
+
+
+def gather(futures: Sequence[Any], name: str, client: Client, numbers: Iterable[int] = ()) -> list[Any]:
     """The result of one future for each partition. An error, wherever it arose, names its partition."""
     with client.as_current():
         wait(futures)
@@ -58,7 +78,7 @@ def gather(
     return list(client.gather(futures))
 
 
-def stack(futures: Sequence[Future[Any]], like: Any, trailing: tuple[int, ...], dtype: DTypeLike) -> da.Array:
+def stack(futures: Sequence[Any], like: Any, trailing: tuple[int, ...], dtype: DTypeLike) -> da.Array:
     """One Dask array from a result for each partition of `like`."""
     lengths = like.chunks[0] if isinstance(like, da.Array) else (np.nan,) * len(futures)
     name = f"neighbours-{uuid4().hex}"

@@ -1,32 +1,24 @@
-"""The client's side of a sharded search: building the shards, and putting batches of queries to them."""
+"""The client's side of a sharded search: putting queries to the shards, in batches."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from math import ceil
-from operator import attrgetter, getitem
-from typing import Any, TypeAlias
+from operator import getitem
+from typing import Any
 
 import numpy as np
 from dask.base import is_dask_collection
-from dask.delayed import delayed
 from distributed import Client
 from numpy.typing import NDArray
 
 from nearkin.arrays import as_numbers
-from nearkin.distributed.boxes import ShardBox, boxes_differ
+from nearkin.distributed.building import TargetEncoder, build_shards
 from nearkin.distributed.merging import ShardAnswer
-from nearkin.distributed.metrics import with_shared_estimates
-from nearkin.distributed.partitions import current_client, gather, recut, split, stack
-from nearkin.distributed.shard import Router, Shard, ShardPosition
-from nearkin.distributed.tasks import Arrays, Question, RemoteShard, submit_search
+from nearkin.distributed.partitions import current_client, holders, split, stack, submit_to
+from nearkin.distributed.steps import Arrays, Question
+from nearkin.distributed.tasks import BatchTasks
 from nearkin.errors import InputError
-from nearkin.search import Index, Metric, check_k
+from nearkin.search import check_k
 from nearkin.threads import spans
-from nearkin.vote import Targets
-
-TargetEncoder: TypeAlias = Callable[[NDArray[Any]], tuple[Targets, NDArray[Any] | None]]
-"""Turns a partition of `y` into targets and, for classes, the label of each code."""
 
 _BATCH_BYTES = 8_000_000  # of queries held in memory; Dask warns of a task above 10 MB
 _MOST_AT_ONCE = 8  # a batch makes two tasks a shard, so a few keep any number of workers busy
@@ -34,7 +26,7 @@ _SMALLEST_BATCH = 2_000  # a task costs about as much as searching this many eas
 
 
 class Shards:
-    """An `Index` for each partition of `X` that has rows, made with `options` and kept on a worker."""
+    """The rows of `X` in shards, each an `Index` that is made with `options` and kept on a worker."""
 
     def __init__(
         self,
@@ -52,78 +44,8 @@ class Shards:
         self._client = current_client(client)
         self.columns = list(X.columns) if hasattr(X, "columns") else None
         self.n_columns = len(self.columns or ()) or int(X.shape[1])
-        # Optimised apart, X and y would each run the steps that they share, and a shuffle might run two ways.
-        remote_y = is_dask_collection(y)
-        parts = split(X, optimise=not remote_y)
-        y_parts = split(y, optimise=False) if remote_y else []
-        options = with_shared_estimates(options, parts, self._client)
-        metric = Index(np.ones((1, self.n_columns)), **options).metric
-        build = delayed(partial(_build, options, self.n_columns), name="shard")
-        futures = self._client.compute([*map(build, parts), *y_parts])
-        partition_numbers, lengths = self._arrange(futures[: len(parts)], metric)
-        if encode is not None:
-            y = futures[len(parts) :] if remote_y else np.asarray(y)
-            self._label(y, lengths, encode)
-            self._number_classes(partition_numbers)
-
-    def _arrange(self, built: Sequence[Any], metric: Metric) -> tuple[list[int], list[int]]:
-        """Number the shards and their rows, and route queries by their boxes.
-
-        Returns the numbers and lengths of the partitions that have rows.
-        """
-        outlines = gather(self._client.map(_outline, built), "X", self._client)
-        numbers = [number for number, (length, _) in enumerate(outlines) if length]
-        if not numbers:
-            raise InputError("X has no rows. Give at least one row to search among.")
-        self._futures = [built[number] for number in numbers]
-        lengths, boxes = zip(*(outlines[number] for number in numbers), strict=True)
-        *first_rows, self.n_rows = accumulate(lengths, initial=0)
-        use_boxes = boxes[0] is not None and boxes_differ(boxes)
-        self._positions = [ShardPosition(number, first, use_boxes) for number, first in enumerate(first_rows)]
-        make_router = partial(Router, metric, len(numbers), boxes if use_boxes else [])
-        self._router = self._client.submit(make_router, pure=False)
-        return numbers, list(lengths)
-
-    def _label(self, y: Any, lengths: Sequence[int], encode: TargetEncoder) -> None:
-        """Give each shard its part of `y`: an array, or future partitions that may be cut elsewhere."""
-        client = self._client
-        if isinstance(y, np.ndarray):
-            parts = np.split(y, np.cumsum(lengths[:-1], dtype=np.intp))
-            sizes = [len(part) for part in parts]
-        else:
-            parts, sizes = y, gather(client.map(len, y), "y", client)
-        if sum(sizes) != self.n_rows:
-            raise InputError(
-                f"X has {self.n_rows:,} rows, but y has {sum(sizes):,}. Give one target for each row."
-            )
-        self._futures = [
-            client.submit(_labelled, shard.future, encode, pieces, pure=False, **shard.on_worker)
-            for shard, pieces in zip(self._remote_shards(), recut(parts, sizes, lengths), strict=True)
-        ]
-
-    def _number_classes(self, partition_numbers: Sequence[int]) -> None:
-        """Wait for the labelled shards and, if they hold classes, give all of those one numbering."""
-        futures = self._client.map(attrgetter("labels"), self._futures)
-        labels_by_shard = gather(futures, "y", self._client, partition_numbers)
-        if labels_by_shard[0] is None:
-            return
-        if len({isinstance(labels[0], str) for labels in labels_by_shard}) > 1:
-            raise InputError("y has text in some partitions and numbers in others. Give labels of one kind.")
-        self.classes = np.unique(np.concatenate(labels_by_shard))
-        self._positions = [
-            position._replace(global_codes=self.classes.searchsorted(labels))
-            for position, labels in zip(self._positions, labels_by_shard, strict=True)
-        ]
-
-    def _remote_shards(self) -> list[RemoteShard]:
-        """Each shard with its worker, which is preferred and not required: it may yet be lost."""
-        holders = self._client.who_has(self._futures)
-        shards = []
-        for future, position in zip(self._futures, self._positions, strict=True):
-            workers = holders.get(future.key)
-            on_worker = {"workers": workers, "allow_other_workers": True} if workers else {}
-            shards.append(RemoteShard(future, position, on_worker))
-        return shards
+        self._built = build_shards(self._client, X, self.n_columns, options, y, encode)
+        self.n_rows, self.classes = self._built.n_rows, self._built.classes
 
     def rows(self, Q: Any, k: int) -> tuple[Any, ...]:
         """The distances and global row numbers of each query's `k` nearest rows."""
@@ -135,17 +57,20 @@ class Shards:
         """NumPy arrays for queries in memory. For Dask queries, Dask arrays whose work has started."""
         client = current_client(self._client)
         Q = self._conform(Q)
-        batches = self._batches(Q, question.k)
-        shards, answers = self._remote_shards(), []
+        batches, in_memory = self._batches(Q, question.k), not is_dask_collection(Q)
+        workers = holders(client, self._built.futures)
+        hubs, waits = list(dict.fromkeys(workers)), in_memory and len(batches) == 1 and self._built.prunes
+        answers = []
         for turn, (name, queries) in enumerate(batches.items()):
             # Earlier batches go first, and all before the loading of more queries, so that few are in memory.
-            submit = partial(client.submit, pure=False, priority=len(batches) - turn)
-            routed = submit(Router.route, self._router, queries, name)
-            answers.append(submit_search(submit, shards, routed, question, turn))
-        if not is_dask_collection(Q):
-            return tuple(map(np.concatenate, zip(*client.gather(answers), strict=True)))
+            tasks = BatchTasks(
+                client, self._built, workers, hubs[turn % len(hubs)], len(batches) - turn, waits
+            )
+            answers.append(tasks.submit(queries, name, question))
+        if in_memory:
+            return _collect(answers, question.empty_results(len(Q)))
         return tuple(
-            stack([client.submit(getitem, answer, number) for answer in answers], Q, *result)
+            stack([submit_to(client, None, getitem, answer, number) for answer in answers], Q, *result)
             for number, result in enumerate(question.results)
         )
 
@@ -185,20 +110,16 @@ class Shards:
         return ceil(len(Q) / n_batches)
 
 
-def _build(options: dict[str, Any], width: int, part: Any) -> Shard | None:
-    if len(part) and np.shape(part)[1:] != (width,):
-        raise InputError(f"It has shape {np.shape(part)}, but should have {width} columns. Correct it.")
-    return Shard(part, options) if len(part) else None
+def _collect(answers: list[Any], results: Arrays) -> Arrays:
+    """Fill `results` from the futures of the batches. Each is dropped once read, so workers can free it."""
+    start = 0
+    while answers:
+        parts = answers.pop(0).result()
+        for result, part in zip(results, parts, strict=True):
+            result[start : start + len(part)] = part
+        start += len(parts[0])
+    return results
 
 
-def _outline(shard: Shard | None) -> tuple[int, ShardBox | None]:
-    """All that the client learns of the rows."""
-    return (0, None) if shard is None else (len(shard), shard.box)
-
-
-def _labelled(shard: Shard, encode: TargetEncoder, pieces: Sequence[tuple[Any, slice]]) -> Shard:
-    return shard.labelled(*encode(np.concatenate([np.asarray(part)[rows] for part, rows in pieces])))
-
-
-def _as_matrices(k: int, found: ShardAnswer, n_queries: int) -> Arrays:
-    return found.distances.reshape(n_queries, k), found.values.reshape(n_queries, k)
+def _as_matrices(k: int, found: ShardAnswer) -> Arrays:
+    return found.distances.reshape(-1, k), found.values.reshape(-1, k)

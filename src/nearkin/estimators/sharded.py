@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.distributed.merging import ShardAnswer
 from nearkin.distributed.partitions import current_client
 from nearkin.distributed.shards import Shards
-from nearkin.distributed.tasks import Arrays, Question
+from nearkin.distributed.steps import Arrays, Question
 from nearkin.errors import InputError
 from nearkin.estimators.inputs import check_parameters, check_targets
 from nearkin.estimators.metrics import index_options
@@ -49,7 +49,7 @@ class _Sharded(BaseEstimator):  # type: ignore[misc]
         return type(self)(**self.get_params(deep=False))  # a client cannot be copied
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Index each partition of `X` on its worker, with its targets.
+        """Index the rows of `X` on the workers, with their targets, as `ShardedIndex` does.
 
         Parameters
         ----------
@@ -156,6 +156,7 @@ class ShardedClassifier(ClassifierMixin, _Sharded):  # type: ignore[misc]
     @property
     def classes_(self) -> NDArray[Any]:
         check_is_fitted(self)
+        assert self._shards.classes is not None
         return self._shards.classes
 
     def predict(self, X: Any) -> Any:
@@ -217,11 +218,10 @@ def _count_vote(
     n_classes: int | None,
     summarise: Callable[[Vote], Any],
     merged: ShardAnswer,
-    n_queries: int,
 ) -> Arrays:
     """Count the shards' merged answer, on a worker. `n_classes` is None for numbers."""
     targets = NumericTargets(merged.values) if n_classes is None else ClassTargets(merged.values, n_classes)
-    vote = Vote.of_entries(merged.neighbours(n_queries), targets, weighting)
+    vote = Vote.of_entries(merged.neighbours(), targets, weighting)
     if not vote.weights.total(vote.neighbours.counts.astype(np.float64)).all():
         raise InputError(
             "The weights function gave all the neighbours of a query 0. Give some of them a weight."

@@ -1,13 +1,16 @@
 """Two one-thread Dask workers against one two-thread process, and a search beyond a worker's memory.
 
-python -m benchmarks.cluster
+python -m benchmarks.cluster                                everything
+python -m benchmarks.cluster search --columns 3 --shards 8  one width, in under a minute
 """
 
+import argparse
 import logging
 import os
 import resource
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,20 +22,18 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 from benchmarks.timing import best_time, print_table
 from nearkin import Index, TableClassifier
 from nearkin.distributed import ShardedIndex
 
 K = 5
-SEARCHES = [
-    (2_000_000, 3, 400_000),
-    (2_000_000, 8, 150_000),
-    (500_000, 16, 30_000),
-    (400_000, 32, 20_000),
-    (200_000, 128, 10_000),
-]
+ROWS_BY_COLUMNS = {3: 2_000_000, 8: 2_000_000, 16: 500_000, 32: 400_000, 128: 200_000}
+JOB_SECONDS = 5.0
+"""The least that the queries take in one process."""
+FIRST_QUERIES = 4_000
+"""Enough to have every tree built, which counts as part of the fit."""
 MEMORY_LIMIT = 1_200_000_000
 
 
@@ -78,19 +79,58 @@ def scoring() -> Iterator[list[Any]]:
     yield ["1,200,000 rows, against 100,000 x 9", alone, shared, f"{alone / shared:.0%}"]
 
 
-def searching(client: Client) -> Iterator[list[Any]]:
-    """Build and query. Each side starts with the rows in its own memory."""
-    rng = np.random.default_rng(0)
-    for rows, columns, queries in SEARCHES:
-        X, Q = np.split(rng.standard_normal((rows + queries, columns), np.float32), [rows])
-        alone = best_time(lambda X=X, Q=Q: Index(X).query(Q, K), 2, budget=3)
-        row = [f"{rows:,} x {columns}, {queries:,} queries", alone]
-        for pieces in (np.split(X, 2), np.split(X, 8), np.split(X[X[:, 0].argsort()], 8)):
-            parts = client.scatter(pieces, hash=False)
-            spread = da.concatenate([da.from_delayed(part, pieces[0].shape, X.dtype) for part in parts])
-            shared = best_time(lambda spread=spread, Q=Q: ShardedIndex(spread).query(Q, K), 2, budget=3)
-            row.append(f"{alone / shared:.0%}")
-        yield row
+def scattered(client: Client, rows: np.ndarray, n_partitions: int) -> da.Array:
+    """The rows as a Dask array that is already in the workers' memory, in equal shares."""
+    workers, pieces = list(client.nthreads()), np.array_split(rows, n_partitions)
+    futures = [
+        client.scatter(piece, workers=[workers[number % len(workers)]], hash=False)
+        for number, piece in enumerate(pieces)
+    ]
+    shapes = [piece.shape for piece in pieces]
+    return da.concatenate(list(map(partial(da.from_delayed, dtype=rows.dtype), futures, shapes)))
+
+
+def fitted(kind: Any, X: Any, first_queries: np.ndarray) -> tuple[Any, float]:
+    """An index with its trees built, and the seconds that took."""
+    start = time.perf_counter()
+    index = kind(X)
+    index.query(first_queries, K)
+    return index, time.perf_counter() - start
+
+
+def long_job(index: Index, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Queries that take the index at least `JOB_SECONDS`, and the seconds that they take."""
+    n_queries = FIRST_QUERIES
+    while True:
+        Q = rng.standard_normal((n_queries, index.n_columns), np.float32)
+        seconds = best_time(partial(index.query, Q, K), 1)
+        if seconds >= JOB_SECONDS:
+            return Q, seconds
+        n_queries = int(n_queries * min(1.15 * JOB_SECONDS / seconds, 30))
+
+
+def searching(client: Client, widths: Sequence[int], n_shards: int) -> Iterator[list[Any]]:
+    """Fit on normal rows in random order, and query. Each side starts with the rows in its own memory.
+
+    Queries in memory go from the client, and their answers come back to it. Dask queries start on the
+    workers, and their answers stay there.
+    """
+    for columns in widths:
+        rng = np.random.default_rng(columns)
+        X = rng.standard_normal((ROWS_BY_COLUMNS[columns], columns), np.float32)
+        first = rng.standard_normal((FIRST_QUERIES, columns), np.float32)
+        spread = scattered(client, X, n_shards)
+        for _ in range(2):  # the first fit loads libraries and kernels
+            single, fit_alone = fitted(Index, X, first)
+            sharded, fit_shared = fitted(ShardedIndex, spread, first)
+        assert (sharded.query(first, K)[1] == single.query(first, K)[1]).all()
+
+        Q, alone = long_job(single, rng)
+        in_memory = best_time(partial(sharded.query, Q, K), 1)
+        remote = scattered(client, Q, 2 * max(len(Q) // 2_000_000, 2))
+        on_workers = best_time(lambda index=sharded, Q=remote: wait(list(index.query(Q, K))), 1)
+        speeds = [f"{alone / seconds:.0%}" for seconds in (in_memory, on_workers)]
+        yield [f"{len(X):,} x {columns}", f"{len(Q):,}", alone, *speeds, fit_alone, fit_shared]
 
 
 def beyond_memory() -> Iterator[list[Any]]:
@@ -100,22 +140,37 @@ def beyond_memory() -> Iterator[list[Any]]:
             X = da.random.default_rng(0).standard_normal((shards * 1_000_000, 8), chunks=(1_000_000, 8))
             step = len(X) // 20_000
             Q = X[::step].compute()
-            index = ShardedIndex(X)
+            index, fit = fitted(ShardedIndex, X, Q)
             assert (index.query(Q, K)[1][:, 0] == np.arange(0, len(X), step)).all()
             seconds = best_time(partial(index.query, Q, K), 1)
             workers = max(child.memory_info().rss for child in psutil.Process().children())
             client = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # kilobytes, on Linux
-            yield [f"{len(X):,} x 8", *(round(size / 1e6) for size in (X.nbytes, workers, client)), seconds]
+            yield [f"{len(X):,} x 8", *(round(size / 1e6) for size in (X.nbytes, workers, client)), fit, seconds]
             del index
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("table", nargs="?", choices=["memory", "scoring", "search"])
+    parser.add_argument("--columns", type=int, nargs="+", choices=ROWS_BY_COLUMNS, default=ROWS_BY_COLUMNS)
+    parser.add_argument("--shards", type=int, default=8)
+    options = parser.parse_args()
+
+    if options.table in (None, "memory"):  # first, while the client's peak memory is still its own
+        print(f"Each worker is limited to {MEMORY_LIMIT / 1e6:,.0f} MB.\n")
+        sizes = ["Data (MB)", "Largest worker (MB)", "Client's peak (MB)"]
+        print_table(["Rows", *sizes, "Fit (s)", "20,000 queries (s)"], beyond_memory())
+    if options.table in (None, "scoring"):
+        with cluster(2):
+            print()
+            print_table(["Scoring", "One process (s)", "Two workers (s)", "Speed"], scoring())
+    if options.table in (None, "search"):
+        with cluster(2) as client:
+            print(f"\nIn {options.shards} shards.\n")
+            speeds = ["One process (s)", "Queries in memory", "Dask queries"]
+            header = ["Rows x columns", "Queries", *speeds, "Fit, one process (s)", "Fit, sharded (s)"]
+            print_table(header, searching(client, options.columns, options.shards))
+
+
 if __name__ == "__main__":
-    # First, while the client's peak memory is still its own.
-    print(f"Each worker is limited to {MEMORY_LIMIT / 1e6:,.0f} MB.\n")
-    sizes = ["Data (MB)", "Largest worker (MB)", "Client's peak (MB)"]
-    print_table(["Rows", *sizes, "20,000 queries (s)"], beyond_memory())
-    with cluster(2) as two:
-        print()
-        print_table(["Scoring", "One process (s)", "Two workers (s)", "Speed"], scoring())
-        print()
-        print_table(["Search", "One process (s)", "2 shards", "8 shards", "8 sorted shards"], searching(two))
+    main()

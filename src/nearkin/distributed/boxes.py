@@ -70,7 +70,7 @@ class BoxTree:
                 yield node, asked
             elif len(asked):
                 middle = node.lower_wall.value / 2 + node.upper_wall.value / 2
-                is_lower = queries[asked, node.lower_wall.column].astype(np.float64) <= middle
+                is_lower = queries[:, node.lower_wall.column][asked].astype(np.float64) <= middle
                 yield from descend(node.lower, asked.compress(is_lower))
                 yield from descend(node.upper, asked.compress(~is_lower))
 
@@ -91,7 +91,7 @@ class BoxTree:
             if not len(asked):
                 return
             if isinstance(node, _Fork):
-                values, its_reach = queries[asked, node.lower_wall.column], reach[asked]
+                values, its_reach = queries[:, node.lower_wall.column][asked], reach[asked]
                 for half, wall in (node.lower, node.lower_wall), (node.upper, node.upper_wall):
                     yield from descend(half, asked.compress(self._reaches(wall, values, its_reach)))
             elif node in shards:

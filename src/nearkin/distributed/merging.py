@@ -56,7 +56,9 @@ class ShardAnswer(NamedTuple):
         """How far from each query a row can be and still matter: to its farthest so far, once it has `k`."""
         starts = starts_of(self.lengths)
         n_found = self.lengths if self.counts is None else np.diff(starts_of(self.counts)[starts])
-        return np.where(n_found >= k, tie_limit(self.distances[starts[1:] - 1]), np.inf)
+        radii = tie_limit(self.distances[starts[1:] - 1])
+        radii[n_found < k] = np.inf
+        return radii
 
     def neighbours(self) -> Neighbours:
         """The entries of a vote, each numbered by its position."""

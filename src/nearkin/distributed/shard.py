@@ -60,6 +60,8 @@ class Shard:
     def search(self, visitors: Visitors, k: int, votes: bool) -> ShardAnswer:
         """Each query's `k` nearest rows within its radius or, for `votes`, their targets with all ties."""
         answer = (self._votes if votes else self._rows)(visitors, min(k, len(self)))
+        if visitors.radii is None:
+            return answer
         has_entries = answer.lengths > 0
         return answer._replace(queries=answer.queries[has_entries], lengths=answer.lengths[has_entries])
 

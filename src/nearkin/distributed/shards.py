@@ -1,5 +1,6 @@
 """The client's side of a sharded search: putting queries to the shards, in batches."""
 
+from collections import deque
 from functools import partial
 from math import ceil
 from operator import getitem
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 from nearkin.arrays import as_numbers
 from nearkin.distributed.building import TargetEncoder, build_shards
 from nearkin.distributed.merging import ShardAnswer
-from nearkin.distributed.partitions import current_client, holders, split, stack, submit_to
-from nearkin.distributed.steps import Arrays, Question
+from nearkin.distributed.partitions import current_client, holders, split, stack
+from nearkin.distributed.steps import Arrays, Question, assemble, fill
 from nearkin.distributed.tasks import BatchTasks
 from nearkin.errors import InputError
 from nearkin.search import check_k
@@ -55,32 +56,43 @@ class Shards:
 
     def ask(self, Q: Any, question: Question) -> tuple[Any, ...]:
         """NumPy arrays for queries in memory. For Dask queries, Dask arrays whose work has started."""
-        client = current_client(self._client)
+        current_client(self._client)
         Q = self._conform(Q)
-        batches, in_memory = self._batches(Q, question.k), not is_dask_collection(Q)
-        workers = holders(client, self._built.futures)
-        hubs, waits = list(dict.fromkeys(workers)), in_memory and len(batches) == 1 and self._built.prunes
-        answers = []
-        for turn, (name, queries) in enumerate(batches.items()):
-            # Earlier batches go first, and all before the loading of more queries, so that few are in memory.
-            tasks = BatchTasks(
-                client, self._built, workers, hubs[turn % len(hubs)], len(batches) - turn, waits
-            )
-            answers.append(tasks.submit(queries, name, question))
-        if in_memory:
-            return _collect(answers, question.empty_results(len(Q)))
-        return tuple(
-            stack([submit_to(client, None, getitem, answer, number) for answer in answers], Q, *result)
-            for number, result in enumerate(question.results)
-        )
+        return self._ask_dask(Q, question) if is_dask_collection(Q) else self._ask_in_memory(Q, question)
 
-    def _batches(self, Q: Any, k: int) -> dict[str, Any]:
-        """The queries in batches, as arrays or futures, by the name that an error gives each."""
-        if is_dask_collection(Q):
-            parts = self._client.compute(split(Q))
-            return {f"Partition {number} of the queries": part for number, part in enumerate(parts)}
-        batches = spans(max(len(Q), 1), self._batch_size(Q, k))
-        return {f"The queries from row {some.start}": Q[some] for some in batches}
+    def _ask_in_memory(self, Q: NDArray[Any], question: Question) -> Arrays:
+        batches = spans(len(Q), self._batch_size(Q, question.k))
+        all_tasks = self._tasks(len(batches), waits=len(batches) == 1 and self._built.prunes)
+        pending = deque(
+            tasks.submit(Q[batch], f"The queries from row {batch.start}", question)
+            for batch, tasks in zip(batches, all_tasks, strict=True)
+        )
+        results = question.empty_results(len(Q))
+        for batch in batches:  # its futures are dropped once read, so that the workers can free them
+            fill([result[batch] for result in results], self._client.gather(pending.popleft()))
+        return results
+
+    def _ask_dask(self, Q: Any, question: Question) -> tuple[Any, ...]:
+        batches = self._client.compute(split(Q))
+        by_result: list[list[Any]] = [[] for _ in question.results]
+        for number, tasks in enumerate(self._tasks(len(batches), waits=False)):
+            finished = tasks.submit(batches[number], f"Partition {number} of the queries", question)
+            results = tasks.on_hub(assemble, question, *finished)
+            for position, futures in enumerate(by_result):
+                futures.append(tasks.on_hub(getitem, results, position))
+        return tuple(stack(futures, Q, *result) for futures, result in zip(by_result, question.results, strict=True))
+
+    def _tasks(self, n_batches: int, waits: bool) -> list[BatchTasks]:
+        """What submits each batch. The workers take turns as the hub.
+
+        Earlier batches go first, and all before the loading of more queries, so that few are in memory.
+        """
+        workers = holders(self._client, self._built.futures)
+        hubs = list(dict.fromkeys(workers))
+        return [
+            BatchTasks(self._client, self._built, workers, hubs[turn % len(hubs)], n_batches - turn, waits)
+            for turn in range(n_batches)
+        ]
 
     def _conform(self, Q: Any) -> Any:
         """The queries with the training columns, in their order."""
@@ -104,21 +116,10 @@ class Shards:
     def _batch_size(self, Q: NDArray[Any], k: int) -> int:
         """Equal batches, as many for each thread, so that one's merges overlap another's searches."""
         threads = min(max(sum(self._client.nthreads().values()), 1), _MOST_AT_ONCE)
-        total_bytes = len(Q) * max(self.n_columns * Q.itemsize, 4 * k)
+        total_bytes = len(Q) * max(self.n_columns * Q.itemsize, 2 * k)
         rounds = max(ceil(total_bytes / _BATCH_BYTES / threads), 1)
         n_batches = max(min(rounds * threads, len(Q) // _SMALLEST_BATCH), rounds)
         return ceil(len(Q) / n_batches)
-
-
-def _collect(answers: list[Any], results: Arrays) -> Arrays:
-    """Fill `results` from the futures of the batches. Each is dropped once read, so workers can free it."""
-    start = 0
-    while answers:
-        parts = answers.pop(0).result()
-        for result, part in zip(results, parts, strict=True):
-            result[start : start + len(part)] = part
-        start += len(parts[0])
-    return results
 
 
 def _as_matrices(k: int, found: ShardAnswer) -> Arrays:

@@ -4,6 +4,7 @@ No step changes its inputs, so any can be run again, which is how Dask makes up 
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -66,10 +67,20 @@ def search_home(shard: Shard, number: int, visits: Visits, question: Question, r
     return HomeAnswer(finished, found.keep(leaving) if leaving.any() else None)
 
 
-def unfinished(*homes: HomeAnswer) -> ShardAnswer | None:
+def finished_at_home(*homes: HomeAnswer) -> list[Finished]:
+    """The results of the queries that need go no further."""
+    return [home.finished for home in homes if home.finished is not None]
+
+
+def unfinished_at_home(*homes: HomeAnswer) -> ShardAnswer | None:
     """What the homes found for the queries that must go further, if any must."""
-    answers = [home.unfinished for home in homes if home.unfinished is not None]
-    return ShardAnswer.join(answers) if answers else None
+    return joined(*(home.unfinished for home in homes))
+
+
+def joined(*answers: ShardAnswer | None) -> ShardAnswer | None:
+    """Answers that share no query, as one."""
+    given = [answer for answer in answers if answer is not None]
+    return ShardAnswer.join(given) if given else None
 
 
 def send_on(
@@ -89,16 +100,23 @@ def search_other(
     return None if visitors is None else shard.search(visitors, question.k, question.votes)
 
 
-def assemble(question: Question, merged: ShardAnswer | None, *homes: HomeAnswer) -> Arrays:
+def finished_elsewhere(question: Question, merged: ShardAnswer | None) -> list[Finished]:
+    """The results of the queries that went beyond their homes."""
+    return [] if merged is None else [_finish(question, merged)]
+
+
+def assemble(question: Question, *finished: list[Finished]) -> Arrays:
     """The results of a whole batch, in the order of its queries."""
-    parts = [home.finished for home in homes if home.finished is not None]
-    if merged is not None:
-        parts.append(_finish(question, merged))
-    results = question.empty_results(sum(len(part.queries) for part in parts))
-    for part in parts:
+    results = question.empty_results(sum(len(part.queries) for part in chain(*finished)))
+    fill(results, finished)
+    return results
+
+
+def fill(results: Sequence[NDArray[Any]], finished: Sequence[list[Finished]]) -> None:
+    """Write each finished query's rows into the `results` of its batch."""
+    for part in chain(*finished):
         for result, rows in zip(results, part.results, strict=True):
             put_rows(result, part.queries, rows)
-    return results
 
 
 def _finish(question: Question, answer: ShardAnswer) -> Finished:

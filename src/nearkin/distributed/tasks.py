@@ -40,60 +40,52 @@ class BatchTasks(NamedTuple):
     priority: int
     waits: bool
 
-    def submit(self, queries: Any, name: str, question: steps.Question) -> Any:
+    def submit(self, queries: Any, name: str, question: steps.Question) -> list[Any]:
         """Search each query's home, and then other shards in waves, each bounded by all that came before.
 
-        Returns the future of the results. An error calls the queries `name`.
+        Returns futures, each of a list of `Finished` queries. An error calls the queries `name`.
         """
-        router, prunes, k = self.shards.router, self.shards.prunes, question.k
-        batch = self._on_hub(Router.to_homes, router, queries, name)
-        homes = self._search(steps.search_home, self._sent(batch, range(len(self.workers))), question, router)
-        so_far = self._on_hub(steps.unfinished, *homes)
-        for wave in _waves(len(self.workers), _FIRST_WAVE_IF_PRUNED if prunes else _FIRST_WAVE):
-            visits = self._on_hub(steps.send_on, router, batch, so_far, k, wave)
-            sent = self._sent(visits, wave) if prunes else dict.fromkeys(wave, visits)
-            so_far = self._merged(k, so_far, self._search(steps.search_other, sent, question))
-        return self._on_hub(steps.assemble, question, so_far, *homes)
+        router, k = self.shards.router, question.k
+        batch = self.on_hub(Router.to_homes, router, queries, name)
+        finished, unfinished = [], []
+        for worker, shards in self._visited(batch, range(len(self.workers))).items():
+            sent = self.on_hub(Visits.only_to, batch, shards)
+            homes = [self._on_shard(shard, steps.search_home, sent, question, router) for shard in shards]
+            finished.append(self._on(worker, steps.finished_at_home, *homes))
+            unfinished.append(self._on(worker, steps.unfinished_at_home, *homes))
+        so_far = self.on_hub(steps.joined, *unfinished)
+        for wave in _waves(len(self.workers), _FIRST_WAVE_IF_PRUNED if self.shards.prunes else _FIRST_WAVE):
+            visits = self.on_hub(steps.send_on, router, batch, so_far, k, wave)
+            so_far = self._merged(k, so_far, list(self._search_others(visits, wave, question)))
+        return [*finished, self.on_hub(steps.finished_elsewhere, question, so_far)]
 
-    def _on_hub(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        return submit_to(self.client, self.hub, step, *arguments, priority=self.priority)
+    def on_hub(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        return self._on(self.hub, step, *arguments)
 
-    def _sent(self, visits: Any, shards: range) -> dict[int, Any]:
-        """For each shard, the future of the part of the `visits` that goes to its worker."""
-        visited = self._on_hub(Visits.shards, visits).result() if self.waits else shards
+    def _on(self, worker: str | None, step: Callable[..., Any], *arguments: Any) -> Any:
+        return submit_to(self.client, worker, step, *arguments, priority=self.priority)
+
+    def _on_shard(self, shard: int, step: Callable[..., Any], *arguments: Any) -> Any:
+        return self._on(self.workers[shard], step, self.shards.futures[shard], shard, *arguments)
+
+    def _visited(self, visits: Any, shards: range) -> dict[str | None, list[int]]:
+        """Those of the `shards` that may have visitors, by their workers."""
         by_worker = defaultdict(list)
-        for shard in visited:
+        for shard in self.on_hub(Visits.shards, visits).result() if self.waits else shards:
             by_worker[self.workers[shard]].append(shard)
-        sent: dict[int, Any] = {}
-        for together in by_worker.values():
-            sent |= dict.fromkeys(together, self._on_hub(Visits.only_to, visits, together))
-        return sent
+        return by_worker
 
-    def _search(self, step: Callable[..., Any], sent: dict[int, Any], *arguments: Any) -> list[Any]:
-        """Run a step on each shard that is sent something, where the shard is."""
-        client, futures, priority = self.client, self.shards.futures, self.priority
-        return [
-            submit_to(
-                client,
-                self.workers[shard],
-                step,
-                futures[shard],
-                shard,
-                visits,
-                *arguments,
-                priority=priority,
-            )
-            for shard, visits in sent.items()
-        ]
+    def _search_others(self, visits: Any, wave: range, question: steps.Question) -> Iterator[Any]:
+        """The future of each shard's answer to its visitors. A worker is sent only those of its own shards."""
+        for shards in self._visited(visits, wave).values():
+            sent = self.on_hub(Visits.only_to, visits, shards) if self.shards.prunes else visits
+            yield from (self._on_shard(shard, steps.search_other, sent, question) for shard in shards)
 
     def _merged(self, k: int, so_far: Any, answers: list[Any]) -> Any:
         """Merge many answers in a tree, on any workers, and what is left of them with `so_far` on the hub."""
         while len(answers) > _FAN_IN:
-            answers = [
-                submit_to(self.client, None, merge, k, *answers[some], priority=self.priority)
-                for some in spans(len(answers), _FAN_IN)
-            ]
-        return self._on_hub(merge, k, so_far, *answers) if answers else so_far
+            answers = [self._on(None, merge, k, *answers[some]) for some in spans(len(answers), _FAN_IN)]
+        return self.on_hub(merge, k, so_far, *answers) if answers else so_far
 
 
 def _waves(n_shards: int, first: int) -> Iterator[range]:

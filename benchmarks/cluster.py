@@ -145,7 +145,12 @@ def beyond_memory() -> Iterator[list[Any]]:
             seconds = best_time(partial(index.query, Q, K), 1)
             workers = max(child.memory_info().rss for child in psutil.Process().children())
             client = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # kilobytes, on Linux
-            yield [f"{len(X):,} x 8", *(round(size / 1e6) for size in (X.nbytes, workers, client)), fit, seconds]
+            yield [
+                f"{len(X):,} x 8",
+                *(round(size / 1e6) for size in (X.nbytes, workers, client)),
+                fit,
+                seconds,
+            ]
             del index
 
 

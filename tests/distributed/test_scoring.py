@@ -183,4 +183,4 @@ def test_a_missing_extra():
     words = ["predict", "fish.nearkin", "parts", "-o", "out", "--scheduler", "unused"]
     result = run_python("-c", program, *words)
     assert result.returncode == 2
-    assert "nearkin[dask]" in result.stderr
+    assert "dask[array,dataframe,distributed]" in result.stderr

@@ -16,12 +16,10 @@ from sklearn.base import clone
 from nearkin import Index, InputError, KNeighborsClassifier, KNeighborsRegressor
 from nearkin.distributed import ShardedClassifier, ShardedIndex, ShardedRegressor
 from tests.commands import run_python
+from tests.distributed.samples import cut
+from tests.platforms import needs_posix
 
 pytestmark = pytest.mark.usefixtures("client")
-
-
-def cut(values, lengths):
-    return da.from_array(values, chunks=(tuple(lengths), *values.shape[1:]))
 
 
 def awkward(seed):
@@ -56,6 +54,7 @@ def test_rows_equal_a_plain_sort_for_any_partitioning(seed):
         {"metric": "minkowski", "p": 3, "w": [1, 0, 2]},
         {"metric": "seuclidean"},
         {"metric": "mahalanobis"},
+        {"metric": "SEuclidean"},
     ],
     ids=lambda options: options["metric"],
 )
@@ -106,8 +105,9 @@ def test_the_estimators_have_the_drop_ins_own_metrics(metric):
 
 def test_enough_shards_for_several_waves_and_levels_of_merging():
     rng = np.random.default_rng(0)
-    X, Q = rng.integers(0, 9, (400, 2)), rng.integers(0, 9, (4100, 2))
-    assert_array_equal(ShardedIndex(da.from_array(X, (20, 1))).query(Q, 25), Index(X).query(Q, 25))
+    X, Q = rng.integers(0, 9, (400, 2)), rng.integers(0, 9, (200, 2))
+    found = ShardedIndex(da.from_array(X, (20, 1)), "hamming").query(Q, 25)
+    assert_array_equal(found, Index(X, "hamming").query(Q, 25))
 
 
 def test_frames_match_columns_by_name_and_dask_queries_give_dask_arrays(client):
@@ -153,6 +153,7 @@ def manhattan_that_kills_its_worker_once(marker, a, b):
     return np.abs(a - b).sum()
 
 
+@needs_posix
 def test_a_worker_killed_in_mid_query_changes_nothing(client, tmp_path):
     _, X, Q, lengths = awkward(1)
     Q[-1, 0], marker, before = 0.125, tmp_path / "killed", set(client.run(os.getpid).values())

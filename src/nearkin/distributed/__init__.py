@@ -1,8 +1,13 @@
 """Work that is too large for one machine, on Dask.
 
 Too many rows to score: `frames` predicts a Dask DataFrame, and `folders` a folder of files.
-Too many rows to train on: `shards` and `tasks` run on the client, and `shard`, `boxes` and `merging` are
-what they run on the workers.
+Too many rows to train on: `index` and the sharded estimators hold `shards`, and:
+
+- `building` fits, from the client. It has shared `metrics` estimated and `cuts` planned from a sample, and
+  `shuffling` moves each row to its region if that pays. The result is a `shard` for each partition.
+- `tasks` submits the `steps` that answer a batch of queries. On the workers, `routing` picks the shards by
+  their `boxes`, and `merging` joins their answers.
+- `partitions` holds what both need of Dask.
 
 The public classes are imported on first use, so that Dask is needed only by those who use it, and a worker
 need not load scikit-learn to search.
@@ -23,7 +28,7 @@ def require_dask() -> None:
     """Say how to install Dask, if it is absent."""
     if not all(map(find_spec, ["dask", "distributed"])):
         raise ModuleNotFoundError(
-            "Working on a cluster needs Dask. Install it with: pip install 'nearkin[dask]'"
+            'Working on a cluster needs Dask. Install it: pip install "dask[array,dataframe,distributed]"'
         )
 
 

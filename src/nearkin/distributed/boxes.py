@@ -25,10 +25,7 @@ class ShardBox(NamedTuple):
 
 
 class _Wall(NamedTuple):
-    """A value in one column, beyond which lie all the rows of some shards: above it if `side` is 1, or below.
-
-    `side` is -1 for below.
-    """
+    """A value in one column. All the rows of some shards are at or above it (`side` 1), or below (-1)."""
 
     column: int
     value: float
@@ -97,7 +94,7 @@ class BoxTree:
             elif node in shards:
                 asked = asked.compress(homes[asked] != node)
                 distances = self._metric.distances_to_box(queries.take(asked, axis=0), *self._boxes[node])
-                yield node, asked.compress(distances <= radii[asked])
+                yield node, asked.compress(distances <= self._metric.to_reported(reach[asked]))
 
         return dict(descend(self._root, np.arange(len(queries))))
 

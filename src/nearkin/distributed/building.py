@@ -89,8 +89,8 @@ def build_shards(
         futures = shuffled_shards(client, blocks, cuts, metric, options)
     del blocks
 
-    boxes = client.gather([submit_to(client, None, attrgetter("box"), shard) for shard in futures])
-    router = submit_to(client, None, partial(Router, metric, boxes))
+    boxes = [submit_to(client, None, attrgetter("box"), shard) for shard in futures]
+    router = submit_to(client, None, Router, metric, boxes)
     prunes = submit_to(client, None, attrgetter("prunes"), router).result()
     return BuiltShards(futures, router, prunes, sum(lengths), classes)
 

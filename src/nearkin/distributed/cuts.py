@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ _MOST_CELLS_SAMPLED = 1 << 24
 _N_PROBES = 64
 _USUAL_K = 5
 _NEAR_RANK, _FAR_RANK = 4, 16
-_MOST_VISITS_LEFT = 0.85  # the share of a query's visits that may remain, for a shuffle to be worth its cost
+# The share of a query's visits that may remain, for a shuffle to pay. Regions also shorten the visits that
+# remain: on 16 normal columns in 8 shards they saved a tenth of the visits, and a third of the search.
+_MOST_VISITS_LEFT = 0.95
 
 
 class Cut(NamedTuple):
@@ -64,8 +67,8 @@ def sample_sizes(lengths: Sequence[int], width: int) -> list[int] | None:
     size = min(_SAMPLED_FOR_A_SHARD * n_shards, _MOST_CELLS_SAMPLED // width)
     if n_shards == 1 or n_rows <= _FAR_RANK or size < _FEWEST_FOR_A_SHARD * n_shards:
         return None
-    edges = np.cumsum([0, *lengths]) * min(size, n_rows) // n_rows
-    return [int(drawn) for drawn in np.diff(edges)]
+    edges = (edge * min(size, n_rows) // n_rows for edge in accumulate(lengths, initial=0))
+    return [stop - start for start, stop in pairwise(edges)]
 
 
 def draw_sample(block: RowBlock, size: int) -> RowBlock:
@@ -99,7 +102,7 @@ def _cut(prepared: Floats, numbers: NDArray[Any], scales: Floats, shards: range)
         return shards[0]
     # The middle half of the rows decides, so that outliers and fill values do not. Halves cannot overflow.
     least, low, high, most = np.quantile(prepared / 2, [0, 0.25, 0.75, 1], axis=0, method="lower")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         column = int(np.lexsort([(most - least) * scales, (high - low) * scales])[-1])
     order, n_lower = np.lexsort([numbers, prepared[:, column]]), len(shards) // 2
     lower, upper = np.split(order, [len(order) * n_lower // len(shards)])

@@ -14,8 +14,8 @@ class ShardedIndex:
     Parameters
     ----------
     X : Dask array or DataFrame
-        Each partition is indexed at once, on the worker that computes it. Rows are numbered from 0 through
-        the partitions in order.
+        It is indexed at once, in a shard for each partition. The rows are first shuffled into regions of
+        space if queries can then skip shards. They are numbered from 0 through the partitions in order.
     metric, p, w, V, VI
         As for `nearkin.Index`. A covariance that is not given is estimated from all the partitions.
     n_jobs : int or None

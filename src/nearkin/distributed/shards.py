@@ -80,7 +80,9 @@ class Shards:
             results = tasks.on_hub(assemble, question, *finished)
             for position, futures in enumerate(by_result):
                 futures.append(tasks.on_hub(getitem, results, position))
-        return tuple(stack(futures, Q, *result) for futures, result in zip(by_result, question.results, strict=True))
+        return tuple(
+            stack(futures, Q, *result) for futures, result in zip(by_result, question.results, strict=True)
+        )
 
     def _tasks(self, n_batches: int, waits: bool) -> list[BatchTasks]:
         """What submits each batch. The workers take turns as the hub.

@@ -76,7 +76,7 @@ class BatchTasks(NamedTuple):
         return by_worker
 
     def _search_others(self, visits: Any, wave: range, question: steps.Question) -> Iterator[Any]:
-        """The future of each shard's answer to its visitors. A worker is sent only those of its own shards."""
+        """The future of each shard's answer to its visitors. A worker is sent only its own shards'."""
         for shards in self._visited(visits, wave).values():
             sent = self.on_hub(Visits.only_to, visits, shards) if self.shards.prunes else visits
             yield from (self._on_shard(shard, steps.search_other, sent, question) for shard in shards)

@@ -23,10 +23,15 @@ import numpy as np
 import pandas as pd
 import psutil
 from distributed import Client, LocalCluster, wait
+from scipy.special import chndtrix
 
 from benchmarks.timing import best_time, print_table
 from nearkin import Index, TableClassifier
 from nearkin.distributed import ShardedIndex
+from nearkin.distributed.boxes import ShardBox
+from nearkin.distributed.cuts import plan_cuts
+from nearkin.distributed.routing import Router
+from nearkin.distributed.shard import RowBlock
 
 K = 5
 ROWS_BY_COLUMNS = {3: 2_000_000, 8: 2_000_000, 16: 500_000, 32: 400_000, 128: 200_000}
@@ -34,6 +39,7 @@ JOB_SECONDS = 5.0
 """The least that the queries take in one process."""
 FIRST_QUERIES = 4_000
 """Enough to have every tree built, which counts as part of the fit."""
+QUERY_PARTITIONS = 4
 MEMORY_LIMIT = 1_200_000_000
 
 
@@ -127,7 +133,7 @@ def searching(client: Client, widths: Sequence[int], n_shards: int) -> Iterator[
 
         Q, alone = long_job(single, rng)
         in_memory = best_time(partial(sharded.query, Q, K), 1)
-        remote = scattered(client, Q, 2 * max(len(Q) // 2_000_000, 2))
+        remote = scattered(client, Q, QUERY_PARTITIONS)
         on_workers = best_time(lambda index=sharded, Q=remote: wait(list(index.query(Q, K))), 1)
         speeds = [f"{alone / seconds:.0%}" for seconds in (in_memory, on_workers)]
         yield [f"{len(X):,} x {columns}", f"{len(Q):,}", alone, *speeds, fit_alone, fit_shared]
@@ -154,9 +160,27 @@ def beyond_memory() -> Iterator[list[Any]]:
             del index
 
 
+def visits() -> Iterator[list[Any]]:
+    """How many of 1,000 shards a query would visit among a billion normal rows, without making those rows.
+
+    The cuts and the routing are the real ones, and the boxes those of two million rows. A query's radius is
+    that of the ball in which the normal density expects k rows.
+    """
+    n_rows, n_shards, n_drawn, n_queries = 10**9, 1000, 2_000_000, 2000
+    for columns in (3, 8, 16):
+        X, Q = np.split(np.random.default_rng(0).normal(size=(n_drawn + n_queries, columns)), [n_drawn])
+        numbers = np.arange(n_drawn)
+        samples = [RowBlock(X[rows], rows, None) for rows in np.split(numbers[: 512 * n_shards], n_shards)]
+        regions = plan_cuts({}, n_rows, *samples).regions(X, numbers)
+        router = Router(Index(X[:1]).metric, [ShardBox.around(X[rows]) for _, rows in regions])
+        radii = np.sqrt(chndtrix(K / n_rows, columns, (Q**2).sum(axis=1)))
+        others = router.to_others(router.to_homes(Q, "Q"), np.arange(n_queries), radii, range(n_shards))
+        yield [columns, 1 + sum(map(len, others.positions.values())) / n_queries]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("table", nargs="?", choices=["memory", "scoring", "search"])
+    parser.add_argument("table", nargs="?", choices=["memory", "scoring", "search", "visits"])
     parser.add_argument("--columns", type=int, nargs="+", choices=ROWS_BY_COLUMNS, default=ROWS_BY_COLUMNS)
     parser.add_argument("--shards", type=int, default=8)
     options = parser.parse_args()
@@ -175,6 +199,9 @@ def main() -> None:
             speeds = ["One process (s)", "Queries in memory", "Dask queries"]
             header = ["Rows x columns", "Queries", *speeds, "Fit, one process (s)", "Fit, sharded (s)"]
             print_table(header, searching(client, options.columns, options.shards))
+    if options.table in (None, "visits"):
+        print()
+        print_table(["Columns", "Shards visited, of 1,000"], visits())
 
 
 if __name__ == "__main__":

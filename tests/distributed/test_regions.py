@@ -173,7 +173,9 @@ def kill_worker_in(owner, name, marker):
 
 @needs_posix
 @pytest.mark.parametrize(
-    ("owner", "name"), [(lambda: shuffling, "prepared_rows"), (lambda: Shard, "search")], ids=["shuffle", "query"]
+    ("owner", "name"),
+    [(lambda: shuffling, "prepared_rows"), (lambda: Shard, "search")],
+    ids=["shuffle", "query"],
 )
 def test_the_regions_of_a_killed_worker_are_shuffled_again(client, tmp_path, owner, name):
     X, Q = np.split(SHAPES["normal"](np.random.default_rng(0), 1280), [1200])

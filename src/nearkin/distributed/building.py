@@ -1,6 +1,7 @@
 """The client's side of a fit: from a Dask collection and its targets to shards on the workers."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from itertools import accumulate
 from operator import attrgetter, itemgetter
@@ -13,7 +14,7 @@ from distributed import Client
 from numpy.typing import NDArray
 
 from nearkin.arrays import as_numbers
-from nearkin.distributed.cuts import draw_sample, plan_cuts, prepared_rows, sample_sizes
+from nearkin.distributed.cuts import draw_sample, plan_cuts, sample_sizes
 from nearkin.distributed.metrics import with_shared_estimates
 from nearkin.distributed.partitions import gather, holders, recut, split, submit_to
 from nearkin.distributed.routing import Router
@@ -177,7 +178,7 @@ def _checked_rows(metric: Metric, width: int, part: Any) -> NDArray[Any]:
     if np.shape(part)[1:] != (width,):
         raise InputError(f"It has shape {np.shape(part)}, but should have {width} columns. Correct it.")
     rows = as_numbers(part, "X")
-    prepared_rows(metric, rows)
+    copy(metric).prepare_rows(rows, 1)
     return rows
 
 

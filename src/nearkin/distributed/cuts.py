@@ -56,9 +56,9 @@ class Cut(NamedTuple):
         return descend(self, np.arange(len(prepared)))
 
 
-def prepared_rows(metric: Metric, rows: NDArray[Any]) -> Any:
-    """Checked rows in the form that the metric measures. Tasks share the metric, so it is not changed."""
-    return copy(metric).prepare_rows(rows, 1)
+def prepared_rows(metric: Metric, rows: NDArray[Any]) -> Matrix:
+    """Rows in the space that the metric's boxes are in. Tasks share the metric, so it is not changed."""
+    return np.asarray(copy(metric).prepare_rows(rows, 1))
 
 
 def sample_sizes(lengths: Sequence[int], width: int) -> list[int] | None:

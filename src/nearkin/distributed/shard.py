@@ -47,7 +47,7 @@ class Shard:
         self._index = index = Index(block.rows, **options)
         self._row_numbers = block.numbers
         self._predictor = None if block.targets is None else Predictor(index, block.targets, Weighting(k=1))
-        self.box = ShardBox.around(index.unique_rows.vectors) if index.metric.has_boxes else None
+        self.box = ShardBox.around(np.asarray(index.unique_rows.vectors)) if index.metric.has_boxes else None
 
     def __len__(self) -> int:
         return len(self._index)
@@ -67,8 +67,8 @@ class Shard:
 
     def _rows(self, visitors: Visitors, k: int) -> ShardAnswer:
         if visitors.radii is None:
-            distances, rows = (matrix.ravel() for matrix in self._index.query(visitors.queries, k))
-            lengths = np.full(len(visitors.queries), k)
+            distances, rows = self._index.query(visitors.queries, k)
+            distances, rows, lengths = distances.ravel(), rows.ravel(), np.full(len(rows), k)
         else:
             found = self._index.neighbours(visitors.queries, k=k, radius=visitors.radii).single_rows(k)
             distances, rows, lengths = found.distances, found.rows, found.lengths

@@ -47,7 +47,7 @@ class Shard:
         self._index = index = Index(block.rows, **options)
         self._row_numbers = block.numbers
         self._predictor = None if block.targets is None else Predictor(index, block.targets, Weighting(k=1))
-        self.box = ShardBox.around(np.asarray(index.unique_rows.vectors)) if index.metric.has_boxes else None
+        self.box = ShardBox.around(index.unique_rows.vectors) if index.metric.has_boxes else None
 
     def __len__(self) -> int:
         return len(self._index)

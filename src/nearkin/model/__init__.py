@@ -4,7 +4,8 @@
 from which `learn/` chooses coordinates, k and a kernel. `table_predictor` searches and votes in those
 coordinates, and `decisions` turns the vote into a class. `validation` repeats all that on the folds that
 `splits` deals, for an honest score and for the sets and intervals of `conformal`. `drift` compares new rows'
-columns with training's. `table_model` ties these together, and `persistence` saves the result.
+columns with training's. `table_model` ties these together, and `persistence` saves the result,
+with its `saved_settings`.
 
 `compound_columns` tries text and vectors, which `projecting/` turns into a few scores before tuning.
 `explainer` gathers an `explanation`: its `reasons` come from `attribution`, and `among` limits who votes.

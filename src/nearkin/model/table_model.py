@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Floats, Ints
-from nearkin.columns.column import AS_ASKED, Column, Values, gaps
+from nearkin.columns.column import Column, Values, gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.errors import InputError
 from nearkin.files.options import ReadOptions
@@ -32,7 +32,8 @@ from nearkin.model.overlap import TrainingMatcher, validate_rows
 from nearkin.model.predictions import Predictions
 from nearkin.model.projecting.projected_rows import check_placeable, with_projections_of
 from nearkin.model.relations import own_groups
-from nearkin.model.settings import NotIgnored, Settings
+from nearkin.model.saved_settings import read_settings, settings_to_save
+from nearkin.model.settings import Settings
 from nearkin.model.table_predictor import TablePredictor
 from nearkin.model.training import (
     named_ids,
@@ -308,7 +309,7 @@ class TableModel:
         training = replace(self.training, group_buckets=buckets_to_keep(self.training, self.validated))
         return {
             "training": training.to_state(),
-            "settings": self._settings_to_save().to_state(),
+            "settings": settings_to_save(self.settings, self.training, self.predictor.decisions).to_state(),
             "tuning": self.tuning.to_state(),
             "spacing": self.predictor.spacing.to_state(),
             "validation": None if self.validated is None else self.validated.to_state(),
@@ -317,9 +318,7 @@ class TableModel:
     @classmethod
     def from_state(cls, state: StateReader, n_jobs: int | None = None) -> Self:
         training = TrainingTable.from_state(state.child("training"))
-        settings = Settings.from_state(state.child("settings"), n_jobs)
-        if settings.features is not None and any(column.private for column in training.schema.used):
-            settings = replace(settings, features=NotIgnored(settings.features))
+        settings = read_settings(state.child("settings"), training, n_jobs)
         tuning = Tuning.from_state(state.child("tuning"), training.rows)
         check_placeable(training.rows.features, tuning)
         training = replace(training, rows=with_projections_of(tuning, training.rows))
@@ -379,31 +378,6 @@ class TableModel:
             column.name for column in self.columns if column.kind == "id" and is_named_as_id(column.name)
         ]
         return next(filter(None, (_if_present(name, table) for name in [self.id_name, *left_out])), None)
-
-    def _settings_to_save(self) -> Settings:
-        """Settings of plain values that would train the same model again, and that name no ignored column."""
-        settings, decisions = self.settings, self.predictor.decisions
-        narrowed = settings.features is not None or settings.ignore is not None
-        kinds = {
-            column.name: list(column.levels) if column.kind == "ordered" else column.kind
-            for column in self.used
-            if column.reason == AS_ASKED
-        }
-        priors = None if decisions.priors is None else decisions.priors.tolist()
-        time = settings.time_column
-        names_positive = settings.positive is not None or settings.cutoff is not None
-        return replace(
-            settings,
-            features=[column.name for column in self.used] if narrowed else None,
-            ignore=None,
-            time_column=None if time and settings.is_ignored(time) else time,
-            kinds=kinds or None,
-            priors=settings.priors if isinstance(settings.priors, str) else priors,
-            costs=None if decisions.costs is None else decisions.costs.tolist(),
-            abstain_below=decisions.abstain_below or None,
-            positive=self.target.names[decisions.positive or 0] if names_positive else None,
-            cutoff=decisions.cutoff,
-        )
 
 
 def _if_present(name: str | None, table: InputTable) -> str | None:

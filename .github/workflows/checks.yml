@@ -30,6 +30,7 @@ jobs:
         shell: bash
     env:
       PYTHON: python
+      PYTHONUTF8: "1" # the tests write their input files in the default encoding
     steps:
       - uses: actions/checkout@v5
         with:

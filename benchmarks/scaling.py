@@ -51,8 +51,8 @@ def python(*lines: str, most_rows: float = math.inf) -> Job:
     return Job([sys.executable, "-c", "\n".join(lines)], most_rows)
 
 
-def nearkin(line: str) -> Job:
-    return Job([sys.executable, "-m", "nearkin", *shlex.split(line)])
+def nearkin(line: str, most_rows: float = math.inf) -> Job:
+    return Job([sys.executable, "-m", "nearkin", *shlex.split(line)], most_rows)
 
 
 # The job that saves each model, which other jobs read.
@@ -78,7 +78,9 @@ JOBS = {
     "scikit-learn's `LocalOutlierFactor`": python(
         NUMBERS, f"import sklearn.neighbors as s; s.{OUTLIERS}", most_rows=100_000
     ),
-    "`KNNImputer`": python(NUMBERS, GAPS, "import nearkin; nearkin.KNNImputer().fit_transform(X)"),
+    "`KNNImputer`": python(
+        NUMBERS, GAPS, "import nearkin; nearkin.KNNImputer().fit_transform(X)", most_rows=100_000
+    ),
     "scikit-learn's `KNNImputer`": python(
         NUMBERS, GAPS, "import sklearn.impute as s; s.KNNImputer().fit_transform(X)", most_rows=2_000
     ),
@@ -103,7 +105,9 @@ JOBS = {
     "`warm`": nearkin("warm label.nearkin"),
     "`similar`": nearkin("similar t.csv --ignore label,amount -o similar.parquet"),
     "`outliers`": nearkin("outliers t.csv --ignore label,amount -o outliers.parquet"),
-    "`outliers --target`": nearkin("outliers t.csv --target label --ignore amount -o outliers.parquet"),
+    "`outliers --target`": nearkin(
+        "outliers t.csv --target label --ignore amount -o outliers.parquet", most_rows=100_000
+    ),
     "`impute`": nearkin("impute gaps.csv -o filled.csv"),
     "`TableNeighbors.similar`, for new rows": python(
         NUMBERS, NEW, "nearkin.TableNeighbors(ignore=['label', 'amount']).fit(t).similar(new)"

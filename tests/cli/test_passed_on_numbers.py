@@ -58,3 +58,20 @@ def test_every_command_passes_on_a_european_export(command, suffix, tmp_path):
     written = read_back(output)
     assert written["income"].to_list() == income_cells
     assert written["rate"].to_list() == rates.tolist()
+
+
+@pytest.mark.parametrize(("mark", "separator"), [(".", ","), (",", ";")])
+@pytest.mark.parametrize("written", ["{:.2f}".format, str])
+def test_filled_cells_leave_a_column_numbers(mark, separator, written, tmp_path):
+    prices = np.random.default_rng(0).integers(100, 900, 200) / 10
+    cells = [
+        None if row % 4 == 0 else written(price).replace(".", mark)
+        for row, price in enumerate(prices.tolist())
+    ]
+    table = pl.DataFrame({"cents": (prices * 100).round().astype(int), "price": cells})
+    table.write_csv(tmp_path / "gaps.csv", separator=separator)
+    invoke_nearkin("impute", tmp_path / "gaps.csv", "-o", tmp_path / "filled.parquet")
+    filled = read_back(tmp_path / "filled.parquet")["price"]
+    assert filled.dtype == pl.Float64
+    assert (filled[::4] % 1 == 0).any()
+    np.testing.assert_allclose(filled, prices, atol=1)

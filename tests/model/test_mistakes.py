@@ -1,4 +1,4 @@
-"""Likely mistakes with text and vectors are refused with their cause, and the advice works."""
+"""Likely mistakes with a fitted model are refused with their cause, and the advice works."""
 
 import json
 
@@ -86,3 +86,10 @@ def test_a_row_from_json_may_have_whole_numbers_and_other_lists(model):
 def test_a_short_column_is_named():
     with pytest.raises(InputError, match=r"'a' has 2 values, but 'b' has 3\. Give .* every row\.$"):
         TableClassifier().fit({"a": [1, 2], "b": [1, 2, 3], "c": [4, 5, 6]}, [0, 1, 0])
+
+
+@pytest.mark.parametrize("method", ["add", "evaluate"])
+def test_rows_with_no_answers_are_told_to_bring_them(calls, method):
+    model = TableClassifier(3, plain=True).fit({"age": calls[0]["age"], "fault": calls[1]}, "fault")
+    with pytest.raises(InputError, match=r"no column 'fault', which the model predicts.*add it"):
+        getattr(model, method)({"age": [40]})

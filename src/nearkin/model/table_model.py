@@ -36,11 +36,11 @@ from nearkin.model.saved_settings import read_settings, settings_to_save
 from nearkin.model.settings import Settings
 from nearkin.model.table_predictor import TablePredictor
 from nearkin.model.training import (
+    later_labels,
     named_ids,
     read_groups,
     read_training,
     read_weights,
-    resolve_column,
 )
 from nearkin.model.training_table import TrainingTable
 from nearkin.model.validation import FEWEST_ROWS, Validation, baseline_guess, rescored
@@ -252,7 +252,7 @@ class TableModel:
         """
         require_polars("evaluate")
         table = InputTable.of(X)
-        labels = resolve_column(table, self.target.name if y is None else y, "target")
+        labels = later_labels(table, y, self.target)
         actual, names = self.target.encode(labels, table, self.schema)
         weights, groups = self._weights_and_groups(table, sample_weight)
         kept = np.flatnonzero(~gaps(actual) & (weights is None or weights > 0))

@@ -158,6 +158,16 @@ def resolve_column(table: InputTable, values: Any, role: str) -> pl.Series:
     return series
 
 
+def later_labels(table: InputTable, y: Any, target: Target) -> pl.Series:
+    """The labels of a table after training: `y`, or else the column that is named as the target was."""
+    if y is None and match(target.name, table.names) is None:
+        raise InputError(
+            f"There is no column {target.name!r}, which the model predicts. The rows need their true values "
+            "in a column of that name: add it, or rename the one that has them."
+        )
+    return resolve_column(table, target.name if y is None else y, "target")
+
+
 def read_weights(table: InputTable, given: Any, schema: Schema | None = None) -> Floats | None:
     """Each row's weight, if any is `given`. Text is read as the table of `schema` wrote it."""
     if given is None:

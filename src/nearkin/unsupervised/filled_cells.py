@@ -81,17 +81,22 @@ def _donors(fill: Fill, known_cells: pl.Series) -> Ints:
 
 
 def _as_written(fill: Fill, known_cells: pl.Series, notation: Notation) -> pl.Series:
-    """Numbers as text, with the column's decimal mark and any currency or percent sign."""
+    """Numbers as text, with the column's decimal mark, fewest decimals and any currency or percent sign."""
     known = known_cells.filter(pl.Series(~gaps(fill.known))).cast(pl.String)
     ornaments = _ORNAMENTS.fullmatch(str(known.max()))
     assert ornaments is not None
     before, after = ornaments.groups("")
     scale = 100 if fill.column.percent else 1
     after = after or "%" * (scale == 100)
+    mark = notation.decimal or "."
+    decimals = known.str.extract(f"[{mark}]([0-9]+)").str.len_bytes().fill_null(0)
+    fewest_decimals = int(decimals.to_numpy().min())
 
     def written(value: float) -> str:
         digits = np.format_float_positional(abs(value) * scale, 15, fractional=False, trim="-")
-        return f"{'-' * (value < 0)}{before}{digits.replace('.', notation.decimal or '.')}{after}"
+        whole, _, fraction = digits.partition(".")
+        fraction = fraction.ljust(fewest_decimals, "0")
+        return f"{'-' * (value < 0)}{before}{whole}{mark if fraction else ''}{fraction}{after}"
 
     return pl.Series([written(value) for value in fill.values.tolist()], dtype=pl.String)
 

@@ -18,7 +18,7 @@ from nearkin.model.rows import LabelledRows
 from nearkin.model.settings import Settings
 from nearkin.model.table_model import TableModel
 from nearkin.model.target import MOST_CLASSES, Target
-from nearkin.model.training import named_ids, read_weights, resolve_column
+from nearkin.model.training import later_labels, named_ids, read_weights
 from nearkin.model.updating.rebuilding import rebuilt, regrouped, validation_to_keep, with_folds, with_levels
 from nearkin.model.validation import Fold, Validation
 from nearkin.names import match, quoted, tidy
@@ -33,7 +33,7 @@ def with_rows_added(model: TableModel, X: Any, y: Any = None, sample_weight: Any
     """
     require_polars("add")
     table, training, rows = InputTable.of(X), model.training, model.rows
-    labels = resolve_column(table, model.target.name if y is None else y, "target")
+    labels = later_labels(table, y, model.target)
     outcomes, class_names = model.target.encode(labels, table, model.schema)
     weights = read_weights(
         table, model.settings.weight_column if sample_weight is None else sample_weight, model.schema

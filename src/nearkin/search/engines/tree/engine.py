@@ -40,6 +40,7 @@ _ORDERED_AT_ONCE = 1 << 20  # bounds the memory for start leaves and projected q
 _CELLS_PER_WALK = 1 << 34
 _CELLS_PER_TASK = 1 << 29  # queries times cells; in smaller tasks, threads mostly wait for the GIL
 _SHARED_FROM_NANOSECONDS = 350_000  # waking a thread and bringing the tree into its cache take half of this
+_SHORT_TASKS_FROM_CELLS = 1 << 21  # a short task then still takes milliseconds
 _HEAD_START_NANOSECONDS = 70_000
 _WIDEST_WITHOUT_RESCREEN = 64
 _HIGH_HALF = int(np.little_endian)  # of a 64-bit integer, as two of 32
@@ -213,6 +214,8 @@ class Tree:
         """How many of `count` queries walk together, and the queries of each task."""
         most = min(MOST_QUERIES, CANDIDATES_PER_CALL // max(k, self._exact_rows.width // 8, 1))
         cells = self._exact_rows.cells.size
+        if self.plan.in_bytes and cells >= _SHORT_TASKS_FROM_CELLS:
+            most = min(most, MOST_QUERIES // 8)  # their many candidates would fill the whole of each buffer
         each = self._rough_nanoseconds(k)
         if count * each < _SHARED_FROM_NANOSECONDS:
             threads = 1

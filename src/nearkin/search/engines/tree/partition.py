@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import BLOCK_CELLS, Ints, Matrix
 from nearkin.search.compiler import kernel, step
 from nearkin.search.compiler.simd import (
     choose,
@@ -26,7 +26,8 @@ from nearkin.search.compiler.simd import (
     summed,
 )
 from nearkin.search.engines.tree.scaling import Scaling
-from nearkin.threads import run_all, thread_count
+from nearkin.search.engines.tree.temporary import temporary
+from nearkin.threads import run_all, spans, thread_count
 
 BLOCK = 32
 """Rows screened together. A leaf is a whole number of blocks, the last one padded."""
@@ -60,28 +61,30 @@ def partition(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The tree of splits, and the rows in the order of its leaves."""
     count = len(cells)
-    order = np.arange(count, dtype=np.int32)
+    order = temporary(count, np.int32)
+    for some in spans(count, BLOCK_CELLS):
+        order[some] = np.arange(some.start, some.stop, dtype=np.int32)
     splits = np.array([(0, count, 0, 0, np.inf)], SPLIT)
     threads = thread_count(n_jobs) if count >= _SHARED_FROM_ROWS or cells.size >= _SHARED_FROM_CELLS else 1
     task_size = min(count if threads == 1 else count * 3 // (2 * threads), _LARGEST_TASK)
     subtrees: dict[int, NDArray[Any]] = {}
     # Large tasks share one array, since a helper thread's own heap would keep their scratch once freed.
-    scratch = np.empty((2, count + count * BLOCK // _SHARES_SCRATCH_FROM_ROWS + BLOCK), np.int32)
+    scratch = temporary(2 * (count + count * BLOCK // _SHARES_SCRATCH_FROM_ROWS + BLOCK), np.int32)
 
     def grow(node: int) -> None:
         """Split a leaf all the way or, if it is too large for one task, into a few pieces."""
         first, last = int(splits["first"][node]), int(splits["last"][node])
         size = last - first
         if size >= _SHARES_SCRATCH_FROM_ROWS:  # each part has room for a block beyond its rows
-            keys, spare = scratch[:, first + first // _SHARES_SCRATCH_FROM_ROWS * BLOCK :]
+            keys, spare = scratch.reshape(2, -1)[:, first + first // _SHARES_SCRATCH_FROM_ROWS * BLOCK :]
         else:
             keys, spare = np.empty((2, size + BLOCK), np.int32)
         rows = _Splitting(cells, scaling, order, keys=keys.view(np.float32), spare=spare, front=keys)
         stop = max(leaf_size if size <= task_size else size * 2 // 3, leaf_size)
         # Leaves average 8 rows or more, and each cut takes a 64th or more off the one piece above `stop`.
-        subtree = np.empty(size // 4 + 3 if size <= task_size else 2 * 64, SPLIT)
-        subtree.resize(_grow(rows, subtree, first, last, leaf_size, stop), refcheck=False)
-        subtrees[node] = subtree
+        subtree = temporary(size // 4 + 3 if size <= task_size else 2 * 64, SPLIT)
+        nodes = _grow(rows, subtree, first, last, leaf_size, stop)
+        subtrees[node] = subtree[:nodes].view(np.int32).copy().view(SPLIT)
 
     if task_size == count:
         grow(0)

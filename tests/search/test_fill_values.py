@@ -174,6 +174,16 @@ def test_far_queries_are_measured_against_few_rows(fill, p, rows_filled, monkeyp
     assert 0 < max(scanned) < 100
 
 
+@pytest.mark.parametrize("fill", [-999, 1e9, 1e13])
+def test_manhattan_queries_are_clamped_and_lose_no_row_to_rounding(fill, monkeypatch):
+    X, Q = far_queries(fill, "f8", rows_filled=False)
+    w = np.array([1, 0.3, 2, 1])
+    index, distances = Index(X, "manhattan", w=w), oracle.distance_matrix(X, Q.round(1), 1, w)
+    monkeypatch.setattr(scan.Scan, "search", None)
+    monkeypatch.setattr(choice, "_FAR_FOR_FLOATS", choice._FAR_FOR_BYTES)
+    assert_every_search_agrees(index, Q.round(1), distances, 4)
+
+
 @pytest.mark.parametrize("shape", ["normal", "heavy tails", "categories"])
 def test_ordinary_tables_are_not_split(shape):
     rng = np.random.default_rng(3)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ _SMALLEST_EXPONENT = -700.0  # exp is many times slower where it underflows
 # A row that the search lists costs about this many times one that is simply measured.
 _COST_OF_LISTING = 20
 _QUERIES_SAMPLED = 32
+_QUICKLY_MEASURED = 4096  # rows, which take no longer than finding out how many are in range
 _PAIRS_AT_ONCE = 1 << 16
 _SECONDS_PER_CELL = 3e-10  # in SciPy
 
@@ -120,7 +122,10 @@ class KernelSum:
         if not (isinstance(metric, Minkowski) and metric.compilable and metric.w is None and len(Q)):
             return False
         if len(Q) <= _QUERIES_SAMPLED:
-            return len(self._index) <= _PAIRS_AT_ONCE
+            n_rows = len(self._index)
+            if self._power is None and _QUICKLY_MEASURED < n_rows <= _PAIRS_AT_ONCE:
+                return bool(self._index.count(Q, self._bandwidth).mean() * _COST_OF_LISTING > n_rows)
+            return n_rows <= _PAIRS_AT_ONCE
         sample = Q[scattered(len(Q), _QUERIES_SAMPLED)]
         in_range = self._index.reduce(lambda found: found.lengths, sample, radius=self._radii(sample))
         return bool(in_range.mean() * _COST_OF_LISTING > len(self._index.unique_rows))
@@ -192,6 +197,7 @@ def _measuring(rows: Floats, p: float, n_queries: int) -> Callable[[Floats], Flo
     return measure
 
 
+@lru_cache(maxsize=16)  # the quadrature takes longer than a query
 def log_integral(kernel: str, bandwidth: float, n_columns: int) -> float:
     """The logarithm of a kernel's integral over Euclidean space. A sum divided by that is a density.
 

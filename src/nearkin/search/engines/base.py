@@ -1,12 +1,15 @@
 """`Engine`: what the index asks of a way to find neighbours."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from nearkin.arrays import Floats, Ints
 from nearkin.search.neighbours import Consumer, Request, Tally
+
+Search: TypeAlias = Callable[[Any, Request, Consumer, int | None], object]
+"""The `search` of an engine that leaves no query unanswered."""
 
 
 class Uses(NamedTuple):
@@ -43,14 +46,16 @@ def query_numbers(block: Ints | slice) -> Ints:
 
 
 def search_some(
-    search: Callable[[Any, Request, Consumer, int | None], object],
+    search: Search,
     chosen: list[int] | Ints,
     queries: Any,
     request: Request,
     consume: Consumer,
     n_jobs: int | None,
 ) -> None:
-    """Call a `search` that leaves none unanswered for the `chosen` queries, under their own numbers."""
+    """Call `search` for the `chosen` queries, under their own numbers."""
+    if not len(chosen):
+        return
     numbers, tally = np.asarray(chosen), request.tally
     own_tally = None if tally is None else Tally(np.zeros(len(numbers), np.intp), tally.counts)
     radii = None if request.radii is None else request.radii[numbers]

@@ -44,7 +44,6 @@ _WIDEST_RANGE_OF_A_TREE = 1e15  # of the largest cell over the middle slab; beyo
 _FAR_FROM_QUERIES = 16  # looking for far cells would slow fewer down
 # A query's cell over the rows' largest, from which a tree lets most rows through:
 _FAR_FOR_BYTES, _FAR_FOR_FLOATS = 30, 1e4
-_FAR_FOR_MANHATTAN = 1e16  # the other columns count in full until rounding takes them away
 _MOST_ROWS = 1 << 30  # positions in the leaves are 32-bit
 _K_FOR_A_RADIUS = 16  # the number of neighbours that a tree is planned for if it is given only a radius
 
@@ -110,34 +109,24 @@ class Engines:
             self._approximate_search(self._tree_metric).search(queries, request, self, consume, n_jobs)
         elif (islands := self._islands_if_due(queries.shape[0], request.k, n_jobs)) is not None:
             islands.search(queries, request, consume, n_jobs)
-        elif (far := self._far_cells(queries)) is not None:
-            self._search_far_first(queries, far, request, consume, n_jobs)
+        elif (limit := self._limit_exceeded_by(queries)) is not None:
+            with FORK_GUARD:
+                from nearkin.search.engines.far_queries import FarQueries
+            engine = FarQueries(cast(Minkowski, self.metric), self.vectors, self._search_or_wait)
+            engine.search_beyond(limit, queries, request, consume, n_jobs)
         else:
             self._search_or_wait(queries, request, consume, n_jobs)
 
-    def _far_cells(self, queries: Any) -> Bools | None:
-        """Which cells of a batch are too far beyond the rows for a tree, or None if none are."""
+    def _limit_exceeded_by(self, queries: Any) -> float | None:
+        """The magnitude from which a cell is too far beyond the rows for a tree, if the batch has one."""
         metric = self._tree_metric
         if metric is None or self.method != "auto" or len(self.vectors) < _ISLANDS_FROM_ROWS:
             return None
         if len(queries) < _FAR_FROM_QUERIES or queries is self.vectors:
             return None
         has_floats = self.tree is not None and not self.tree.plan.in_bytes
-        factor = _FAR_FOR_MANHATTAN if metric.p == 1 else _FAR_FOR_FLOATS if has_floats else _FAR_FOR_BYTES
-        limit = factor * metric.largest
-        if max(float(queries.max()), -float(queries.min())) <= limit:
-            return None
-        return np.asarray(np.abs(queries) > limit)
-
-    def _search_far_first(
-        self, queries: Matrix, far: Bools, request: Request, consume: Consumer, n_jobs: int | None
-    ) -> None:
-        with FORK_GUARD:
-            from nearkin.search.engines.far_queries import FarQueries
-        engine = FarQueries(cast(Minkowski, self.metric), self.vectors)
-        rest = engine.search(queries, far, request, consume, n_jobs)
-        if len(rest):
-            search_some(self._search_or_wait, rest, queries, request, consume, n_jobs)
+        limit = metric.largest * (_FAR_FOR_FLOATS if has_floats else _FAR_FOR_BYTES)
+        return limit if max(float(queries.max()), -float(queries.min())) > limit else None
 
     def _search_or_wait(self, queries: Any, request: Request, consume: Consumer, n_jobs: int | None) -> None:
         if self._should_wait_for_kernels(queries.shape[0], request.k):

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import BLOCK_CELLS, Bools, Floats, Ints, Matrix
-from nearkin.search.engines.base import search_some
+from nearkin.search.engines.base import Search, search_some
+from nearkin.search.engines.clamped import ClampedSearch
 from nearkin.search.engines.scan import Scan
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.neighbours import Consumer, Request, tie_limit
@@ -23,12 +24,13 @@ from nearkin.threads import run_all, spans
 _MOST_FILL_VALUES = 16  # more are no codes for "missing", and each would cost a pass over the rows
 _LARGEST_FILL = 1e100  # beyond this a total may overflow, and be measured again at another scale
 _LONGEST_SHORTLIST = 1 / 8  # of the rows
+_FARTHEST_CLAMPED = 1e14  # over the largest cell of the rows
 _FEW = 8
 _SHARED_FROM_ROWS = 1 << 14  # over fewer, threads would mostly wait for the GIL
 
 
 class FarQueries(NamedTuple):
-    """Answers the queries whose far cells leave few rows in question.
+    """Answers the queries whose far cells leave few rows in question, and gives the rest to `search_rows`.
 
     Each group of queries with the same far cells costs a pass over the rows. So where `a_tree_would_do`, many
     small groups are left to it.
@@ -36,12 +38,38 @@ class FarQueries(NamedTuple):
 
     metric: Minkowski
     vectors: Matrix
+    search_rows: Search
     a_tree_would_do: bool = False
+
+    def search_beyond(
+        self, limit: float, queries: Matrix, request: Request, consume: Consumer, n_jobs: int | None
+    ) -> None:
+        """Search a batch in which the far cells are those above `limit`, a magnitude that no row reaches."""
+
+        def search_unclamped(some: Matrix, request: Request, consume: Consumer, n_jobs: int | None) -> None:
+            self.search(some, np.abs(some) > limit, request, consume, n_jobs)
+
+        if self.metric.p != 1:
+            search_unclamped(queries, request, consume, n_jobs)
+            return
+        # The other columns keep their full weight, until a far cell is so large that rounding takes it away.
+        sizes = np.abs(queries).max(axis=1).astype(np.float64)
+        to_clamp = (sizes > limit) & (sizes < _FARTHEST_CLAMPED * self.metric.largest)
+        search_clamped = ClampedSearch(self.metric, self.vectors, self.search_rows).search
+        search_some(search_unclamped, np.flatnonzero(~to_clamp), queries, request, consume, n_jobs)
+        search_some(search_clamped, np.flatnonzero(to_clamp), queries, request, consume, n_jobs)
 
     def search(
         self, queries: Matrix, far: Bools, request: Request, consume: Consumer, n_jobs: int | None
+    ) -> None:
+        """Search a batch in which `far` marks the far cells."""
+        rest = self._search_groups(queries, far, request, consume, n_jobs)
+        search_some(self.search_rows, rest, queries, request, consume, n_jobs)
+
+    def _search_groups(
+        self, queries: Matrix, far: Bools, request: Request, consume: Consumer, n_jobs: int | None
     ) -> Ints:
-        """Answer what it can of the queries that have cells marked in `far`. Returns the others."""
+        """Answer what short lists can. Returns the other queries."""
         unanswered = np.ones(len(queries), np.bool_)
         allowed = None if request.allowed is None else np.flatnonzero(request.allowed)
         request = request._replace(allowed=None)

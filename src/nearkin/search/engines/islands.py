@@ -140,10 +140,7 @@ class Islands:
                 self._search_island(self._island(key, n_jobs), queries, numbers, answers, n_jobs)
         for some in spans(len(small), _SMALL_AT_ONCE):
             self._search_small(small[some], queries, answers)
-        if not answers.given.all():
-            search_some(
-                self._search_all_rows, np.flatnonzero(~answers.given), queries, request, consume, n_jobs
-            )
+        search_some(self._search_all_rows, np.flatnonzero(~answers.given), queries, request, consume, n_jobs)
 
     def nearest_to_one(self, query: Matrix, k: int, ties: bool, radius: float) -> tuple[Ints, Floats] | None:
         """One-row shortcut, for a query well inside the middle island: see `Engines.nearest_to_one`."""
@@ -210,11 +207,9 @@ class Islands:
     def _search_all_rows(
         self, queries: Matrix, request: Request, consume: Consumer, n_jobs: int | None
     ) -> None:
-        far = self._slabs.beyond_middle(queries)
-        engine = FarQueries(self._metric, self._vectors, a_tree_would_do=self._everywhere.method != "scan")
-        rest = engine.search(queries, far, request, consume, n_jobs)
-        if len(rest):
-            search_some(self._everywhere.search, rest, queries, request, consume, n_jobs)
+        has_tree = self._everywhere.method != "scan"
+        engine = FarQueries(self._metric, self._vectors, self._everywhere.search, a_tree_would_do=has_tree)
+        engine.search(queries, self._slabs.beyond_middle(queries), request, consume, n_jobs)
 
 
 def find_islands(metric: Minkowski, vectors: Matrix, n_jobs: int | None) -> tuple[Slabs, Keys] | None:

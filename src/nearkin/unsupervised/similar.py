@@ -190,13 +190,12 @@ class SimilarRows:
             "row": found.rows,
             "widest": found.distances,
         }
-        members = pl.col("asker", "row").unique().sort()
-        groups = (
-            pl.DataFrame(lines).group_by("group").agg(members, pl.col("widest").max(), pl.len()).sort("group")
-        )
-        n_askers, n_rows = (groups[name].list.len().to_numpy().astype(np.intp) for name in ("asker", "row"))
+        pairs, sides = pl.DataFrame(lines), ("asker", "row")
+        groups = pairs.group_by("group").agg(pl.n_unique(*sides), pl.max("widest"), pl.len()).sort("group")
+        n_askers, n_rows = (groups[side].to_numpy().astype(np.intp) for side in sides)
         widest = groups["widest"].to_numpy().copy()
-        askers, rows = (groups[name].explode().to_numpy() for name in ("asker", "row"))
+        members = (pairs.select("group", side).unique().sort("group", side)[side] for side in sides)
+        askers, rows = (each.to_numpy() for each in members)
         asker_starts, row_starts = starts_of(n_askers), starts_of(n_rows)
         for group in np.flatnonzero(groups["len"].to_numpy() < n_askers * (n_rows - is_own)):
             its_askers = askers[asker_starts[group] : asker_starts[group + 1]]

@@ -56,7 +56,7 @@ def one_radius_query():
     X = np.random.default_rng(0).random((200_000, 3))
     index, tree, query = Index(X), cKDTree(X), X[5:6]
     index.query(X[:3000])
-    for radius in (0.02, 0.05, 0.1):
+    for radius in (0.02, 0.05, 0.1, 0.25, 0.5):
         calls = partial(index.query_radius, query, radius), partial(tree.query_ball_point, query[0], radius)
         yield len(calls[1]()), *(min(timeit.repeat(call, number=100)) * 1e4 for call in calls)
 

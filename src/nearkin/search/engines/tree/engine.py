@@ -13,7 +13,7 @@ from nearkin.search.engines.tree.collector import SPARE
 from nearkin.search.engines.tree.masks import LaneMasks, restricted
 from nearkin.search.engines.tree.norms import AnyPower
 from nearkin.search.engines.tree.partition import find_leaves
-from nearkin.search.engines.tree.plan import Plan, make_plan
+from nearkin.search.engines.tree.plan import ROWS_IN_CACHE, Plan, make_plan
 from nearkin.search.engines.tree.refine import exact_rows_of
 from nearkin.search.engines.tree.sieves import NO_SIEVE, CountingSieve, LaterRowsSieve, Sieve, counting_sieve
 from nearkin.search.engines.tree.traversal import (
@@ -84,7 +84,9 @@ class Tree:
             unrounded = plan.error_bounds._replace(rounding=0.0)
             self._packed_for_float32 = self._packed._replace(error_bounds=unrounded)
         # Sharing a walk pays more the more a leaf costs, but one walk must not hold up Ctrl-C.
-        worth_sharing = 16 if width < 6 else 32 if width < 12 else 64
+        worth_sharing = (
+            16 if width < (4 if len(vectors) <= ROWS_IN_CACHE else 6) else 32 if width < 12 else 64
+        )
         self._group_size = min(worth_sharing, _CELLS_PER_WALK // vectors.size + 4)
         self._capacity_for_all = len(vectors) * 5 // 4 + 2 * SPARE
         # A single query goes without `rescreen`, which wide byte leaves need.

@@ -28,6 +28,9 @@ from nearkin.search.engines.tree.scaling import (
 from nearkin.search.engines.tree.whole_numbers import BITS, NO_NUMBERS, WholeRange
 from nearkin.search.metrics.minkowski import Minkowski
 
+ROWS_IN_CACHE = 1 << 14
+"""A tree of this many rows of a few columns fits the cache of one core."""
+
 _ESTIMATED_FROM_WIDTH = 10  # below this, plain boxes over floats won on every set measured
 _HOPELESS_CONTRAST = 0.6  # no box prunes when the k-th neighbour is this share of the typical distance away
 _FIRST_SAMPLE = 128
@@ -114,6 +117,8 @@ def make_plan(
             centre, unit, lossless = grid.scaling.centre, grid.unit, False
         else:
             centre, unit, lossless = _whole_centre(centre, whole), 1.0, False
+    elif method == "auto" and _is_small_batch(vectors, queries):
+        form = _PLAIN._replace(leaf_size=2 * BLOCK)  # which is quicker to build, and as quick to search
 
     rotation, error = None, relative_error(norm, width)
     if form.basis is not None and form.basis.size:
@@ -145,6 +150,12 @@ def _evident_form(vectors: Matrix, whole: WholeRange, kind: str, asked: int) -> 
     return (
         _Form(screening, kind, _LARGEST_LEAF, flat=whole == BITS) if screening * asked <= small_job else None
     )
+
+
+def _is_small_batch(vectors: Matrix, queries: Matrix) -> bool:
+    """Whether rows of a few columns will stay in cache, and building is much of the work of their search."""
+    count, width = vectors.shape
+    return bool(3 < width < _ESTIMATED_FROM_WIDTH and BLOCK <= len(queries) < count <= ROWS_IN_CACHE)
 
 
 def _has_a_choice(p: float, width: int, method: str) -> bool:

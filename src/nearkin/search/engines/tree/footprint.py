@@ -8,13 +8,14 @@ from nearkin.search.engines.tree.partition import BLOCK, SPLIT
 _LIMITED_FROM_WIDTH = 16  # narrower rows cannot be held to the share, and gain most from small leaves
 _LIMITED_FROM_CELLS = 1 << 20
 _SHARE = 0.48  # of the rows in float32; the rest of a half is left for searching
+_KEPT_FOR_ONE_QUERY = 450_000  # bytes, for the many candidates of integer leaves
 _USED_LANES = 0.65  # of a node, as measured
 
 
 def frugal_leaf_size(count: int, width: int, axes: int, leaf_kind: str, leaf_size: int) -> int:
     """The least size from `leaf_size` up at which the tree keeps to its share, or else the largest."""
     if width >= _LIMITED_FROM_WIDTH and count * width >= _LIMITED_FROM_CELLS:
-        allowed = _SHARE * 4 * width
+        allowed = _SHARE * 4 * width - (0 if leaf_kind == "floats" else _KEPT_FOR_ONE_QUERY / count)
         while leaf_size < MOST_BLOCKS * BLOCK and _bytes_per_row(width, axes, leaf_kind, leaf_size) > allowed:
             leaf_size *= 2
     return leaf_size

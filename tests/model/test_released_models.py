@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
+from numpy.testing import assert_allclose
 
 from nearkin import container, load, read_table
 from nearkin.model import persistence
@@ -14,8 +14,13 @@ from tests.commands import run_nearkin
 FORMAT_1 = Path(__file__).parent / "format-1"
 
 
-def assert_same_answers(found, expected):
-    assert_frame_equal(found, expected.select(found.columns), rel_tol=1e-12, abs_tol=1e-12)
+def assert_same_answers(found, expected, tolerance=1e-12):
+    assert found.schema == expected.select(found.columns).schema
+    for column in found:
+        if column.dtype.is_float():
+            assert_allclose(column.to_numpy(), expected[column.name].to_numpy(), tolerance, tolerance)
+        else:
+            assert column.to_list() == expected[column.name].to_list()
 
 
 @pytest.mark.parametrize("name", ["dated-classifier", "dated-regressor"])
@@ -80,4 +85,6 @@ def test_the_stored_folds_explain_the_stored_answers(name):
 def test_format_2_with_text_vectors_and_interactions(name):
     folder = FORMAT_1.with_name("format-2")
     answers = load(folder / f"{name}.nearkin").predict_table(pl.read_csv(folder / "rows.csv"), 0.8)
-    assert_frame_equal(answers, pl.read_csv(folder / f"{name}.csv"), rel_tol=1e-9, abs_tol=1e-9)
+    expected = pl.read_csv(folder / f"{name}.csv")
+    assert answers.columns == expected.columns
+    assert_same_answers(answers, expected, tolerance=1e-9)

@@ -40,7 +40,7 @@ JOB_SECONDS = 5.0
 FIRST_QUERIES = 4_000
 """Enough to have every tree built, which counts as part of the fit."""
 QUERY_PARTITIONS = 4
-MEMORY_LIMIT = 1_200_000_000
+MEMORY_LIMIT = 1_400_000_000
 
 
 @contextmanager

@@ -87,9 +87,10 @@ def test_targets_travel_with_their_rows(weights):
     assert_allclose(found, expected, atol=1e-12)
 
 
-def test_several_batches_waves_and_levels_of_merging(monkeypatch):
+def test_several_frames_batches_waves_and_levels_of_merging(monkeypatch):
     monkeypatch.setattr(tasks, "_FIRST_WAVE_IF_PRUNED", 1)
     monkeypatch.setattr(tasks, "_FAN_IN", 2)
+    monkeypatch.setattr(shuffling, "_CELLS_IN_A_FRAME", 50)
     rng = np.random.default_rng(0)
     X, Q = rng.integers(0, 20, (420, 2)), rng.integers(0, 20, (4100, 2))
     index = ShardedIndex(cut(X, [60] * 7), "manhattan")

@@ -87,7 +87,7 @@ def build_shards(
     else:
         from nearkin.distributed.shuffling import shuffled_shards  # loads pandas, which is slow
 
-        futures = shuffled_shards(client, blocks, cuts, metric, options)
+        futures = shuffled_shards(client, blocks, lengths, cuts, metric, width, options)
     del blocks
 
     boxes = [submit_to(client, None, attrgetter("box"), shard) for shard in futures]

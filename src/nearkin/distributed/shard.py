@@ -23,7 +23,7 @@ class RowBlock(NamedTuple):
 
     @staticmethod
     def join(blocks: Sequence["RowBlock"]) -> "RowBlock":
-        """The rows of blocks that each come from a different partition."""
+        """The rows of blocks whose ranges of row numbers do not overlap, in the order of those numbers."""
         rows, numbers, targets = zip(*sorted(blocks, key=lambda block: int(block.numbers[0])), strict=True)
         joined = targets[0]
         if joined is not None:

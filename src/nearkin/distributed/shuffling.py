@@ -1,8 +1,8 @@
 """Moving rows to the shards of their regions, by Dask's peer-to-peer shuffle.
 
-Dask shuffles data frames. Here a frame's row holds one pickled block: the rows that a span of one partition has
-for one shard. Rows and targets therefore keep their types, and pandas does no work for each of them. Arrow's
-freed memory is released as the work goes on, since Dask would count it against the worker.
+Dask shuffles data frames. Here a frame's row holds one pickled block: the rows that a span of one partition
+has for one shard. Rows and targets therefore keep their types, and pandas does no work for each of them.
+Arrow's freed memory is released as the work goes on, since Dask would count it against the worker.
 """
 
 import pickle

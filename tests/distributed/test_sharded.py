@@ -84,7 +84,9 @@ def test_votes_equal_those_on_one_machine(seed):
     assert_array_equal(sharded.kneighbors(Q)[1], single.kneighbors(Q)[1])
 
     found = ShardedRegressor(**options).fit(cut(X, lengths), values).predict(Q)
-    assert_allclose(found, KNeighborsRegressor(**options).fit(X, values).predict(Q), atol=1e-12, strict=True)
+    expected = KNeighborsRegressor(**options).fit(X, values).predict(Q)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(found, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("order", [1, -1])

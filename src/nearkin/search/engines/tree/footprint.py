@@ -4,6 +4,7 @@ import math
 
 from nearkin.search.engines.tree.collector import MOST_BLOCKS
 from nearkin.search.engines.tree.partition import BLOCK, SPLIT
+from nearkin.search.engines.tree.rotation import AXES
 
 _LIMITED_FROM_WIDTH = 16  # narrower rows cannot be held to the share, and gain most from small leaves
 _LIMITED_FROM_CELLS = 1 << 20
@@ -19,6 +20,13 @@ def frugal_leaf_size(count: int, width: int, axes: int, leaf_kind: str, leaf_siz
         while leaf_size < MOST_BLOCKS * BLOCK and _bytes_per_row(width, axes, leaf_kind, leaf_size) > allowed:
             leaf_size *= 2
     return leaf_size
+
+
+def rotating_raises_peak(count: int, width: int) -> bool:
+    """Whether a large table's rotated rows, which are held while they are split, would pass the share."""
+    rotated, splitting = 4 * (min(width, AXES) + 1), 12
+    is_limited = width >= _LIMITED_FROM_WIDTH and count * width >= 4 * _LIMITED_FROM_CELLS
+    return is_limited and rotated + splitting > _SHARE * 4 * width
 
 
 def _bytes_per_row(width: int, axes: int, leaf_kind: str, leaf_size: int) -> float:

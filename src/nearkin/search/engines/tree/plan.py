@@ -13,7 +13,7 @@ from nearkin.search.engines.tree.byte_codes import LARGEST_CODE, LOWEST_CODE
 from nearkin.search.engines.tree.byte_grid import byte_grid
 from nearkin.search.engines.tree.collector import MOST_BLOCKS
 from nearkin.search.engines.tree.cost import CostEstimate, block_nanoseconds
-from nearkin.search.engines.tree.footprint import frugal_leaf_size
+from nearkin.search.engines.tree.footprint import frugal_leaf_size, rotating_raises_peak
 from nearkin.search.engines.tree.norms import Norm, norm_for, relative_error
 from nearkin.search.engines.tree.partition import BLOCK
 from nearkin.search.engines.tree.rotation import AXES, Flattening, Rotation, principal_axes, rotation_onto
@@ -240,7 +240,9 @@ def _cheapest_form(estimate: CostEstimate, kind: str, p: float, asked: int) -> _
     share = estimate.share_reached(rotation_onto(estimate.scaling, basis))
     rotated = _cheapest_leaves(estimate, share, min(estimate.width, AXES), kind, p)
     # The axes fit the sample better than the rest, so the estimate is a little too hopeful.
-    worth_rotating = rotated.nanoseconds * 1.15 + rotating < best.nanoseconds
+    # In a deep tree that error compounds: normal rows, which gain nothing, were estimated to gain up to 1.6.
+    doubt = 1.8 if rotating_raises_peak(estimate.rows, estimate.width) else 1.15
+    worth_rotating = rotated.nanoseconds * doubt + rotating < best.nanoseconds
     return rotated._replace(basis=basis) if worth_rotating else best
 
 

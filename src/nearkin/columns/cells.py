@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Floats, Ints
+from nearkin.columns.casts import written_out
 from nearkin.columns.missing import is_gap
 from nearkin.columns.series import as_series, is_from, object_text
 from nearkin.names import match_key, tidy
@@ -78,6 +79,13 @@ def as_text(cell: object) -> str:
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() else repr(cell)
     return str(cell).lower() if isinstance(cell, bool) else object_text(cell)
+
+
+def as_labels(series: pl.Series) -> pl.Series:
+    """A column of any type as text, to name classes or rows by."""
+    if series.dtype.is_nested() or series.dtype in (pl.Duration, pl.Binary, pl.Object):  # polars cannot
+        return pl.Series(series.name, [as_text(cell) or None for cell in series.to_list()], pl.String)
+    return written_out(series)
 
 
 class Spellings(NamedTuple):

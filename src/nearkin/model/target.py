@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.arrays import Ints
-from nearkin.columns.cells import Spellings, as_text, is_text
+from nearkin.columns.cells import Spellings, as_labels, as_text, is_text
 from nearkin.columns.column import AS_ASKED, GAP, UNSEEN, Column, Values
 from nearkin.columns.dataframes import InputTable
 from nearkin.columns.encoding import encode_columns, quantities
@@ -128,8 +128,8 @@ def read_target(
         return Target(name, pl.Series(), reason, int(np.isnan(values).sum())), values
     if series.dtype.is_float():
         _refuse_measurements(series, row_numbers)
-    elif not (series.dtype.is_integer() or series.dtype == pl.Boolean):
-        series = series.cast(pl.String)
+    elif str(series.dtype) not in _LABEL_TYPES:
+        series = as_labels(series)
     labels, codes, merged = _read_classes(series, notation, kind)
     return Target(name, labels, reason, int((codes == GAP).sum()), merged), codes
 

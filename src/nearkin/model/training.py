@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.arrays import Floats, Ints
-from nearkin.columns.casts import written_out
+from nearkin.columns.cells import as_labels
 from nearkin.columns.column import AS_ASKED, Column, Values, gaps
 from nearkin.columns.dataframes import InputTable
 from nearkin.columns.encoding import encode_columns
@@ -269,7 +269,7 @@ def _plain(ids: pl.Series) -> pl.Series:
         whole = ids.cast(pl.Int64, strict=False)
         if whole.null_count() == ids.null_count() and (whole == ids).all():
             return whole
-    return written_out(ids)
+    return as_labels(ids)
 
 
 def _check_size(table: InputTable) -> None:

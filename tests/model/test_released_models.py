@@ -12,6 +12,7 @@ from nearkin.model import persistence
 from tests.commands import run_nearkin
 
 FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_2 = Path(__file__).parent / "format-2"
 
 
 def assert_same_answers(found, expected, tolerance=1e-12):
@@ -83,8 +84,21 @@ def test_the_stored_folds_explain_the_stored_answers(name):
 
 @pytest.mark.parametrize("name", ["classifier", "regressor"])
 def test_format_2_with_text_vectors_and_interactions(name):
-    folder = FORMAT_1.with_name("format-2")
-    answers = load(folder / f"{name}.nearkin").predict_table(pl.read_csv(folder / "rows.csv"), 0.8)
-    expected = pl.read_csv(folder / f"{name}.csv")
+    answers = load(FORMAT_2 / f"{name}.nearkin").predict_table(pl.read_csv(FORMAT_2 / "rows.csv"), 0.8)
+    expected = pl.read_csv(FORMAT_2 / f"{name}.csv")
     assert answers.columns == expected.columns
     assert_same_answers(answers, expected, tolerance=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Since the model was tuned")
+def test_format_2_with_group_buckets():
+    """The training rows are four visits of each patient in turn, and the new rows are a fifth."""
+    model, rows = load(FORMAT_2 / "grouped-classifier.nearkin"), pl.read_csv(FORMAT_2 / "grouped-rows.csv")
+    answers, expected = model.predict_table(rows, 0.8), pl.read_csv(FORMAT_2 / "grouped-classifier.csv")
+    assert answers.columns == expected.columns
+    assert_same_answers(answers, expected, tolerance=1e-9)
+
+    *earlier, added = model.add(rows).model_.training.group_buckets.reshape(5, len(rows)).tolist()
+    assert set(added) == set(range(5))
+    assert earlier[0] == [*added[:5], -1, *added[6:]]  # one visit names no patient
+    assert earlier[1:] == [added] * 3

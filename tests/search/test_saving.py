@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
@@ -224,13 +225,27 @@ def test_the_safetensors_library_reads_the_file(path):
     assert_array_equal(safetensors.numpy.load_file(path)["rows"], X)
 
 
+def frozen_answers():
+    """By the name of the index. Later samples have theirs in later files, so that none is written again."""
+    files = (json.loads(path.read_text(encoding="utf-8")) for path in FROZEN.glob("answers*.json"))
+    return {name: answers for by_name in files for name, answers in by_name.items()}
+
+
 @pytest.mark.parametrize("name", sorted(path.stem for path in FROZEN.glob("*.nearkin")))
 def test_files_of_format_1_give_their_answers(name):
     """The files are never written again. Their answers are SciPy's, with the first query added as a row."""
     index = load(FROZEN / f"{name}.nearkin", verify=True)
-    expected = json.loads((FROZEN / "answers.json").read_text())[name]
+    expected = frozen_answers()[name]
     assert (index.row_numbers.tolist(), index.recall) == (expected["row_numbers"], expected["recall"])
     assert index.add(expected["queries"][:1]).tolist() == [expected["next_number"]]
     distances, rows = index.query(expected["queries"], min(len(index), 3))
     assert rows.tolist() == expected["rows"]
     assert_allclose(distances, expected["distances"], rtol=1e-9, atol=1e-12)
+
+
+def test_a_file_of_format_1_keeps_its_column_names():
+    index = load(FROZEN / "named-columns.nearkin")
+    queries = pl.DataFrame({"width": [0.5], "height": [-1.0], "größe": [0.25]})
+    assert_array_equal(index.query(queries, 3), index.query(queries.to_numpy(), 3))
+    with pytest.raises(InputError, match="'größe' where the index has 'height'"):
+        index.query(queries.select("width", "größe", "height"), 3)

@@ -18,7 +18,8 @@ def nearest_rows(
 ) -> tuple[Ints, Floats] | None:
     """The numbers and distances of the `k` nearest rows or, if k is 0, of all within `radius`."""
     parts, numbering = segments.parts, segments.numbering
-    if len(parts) > 1 or not _is_one_row(Q, n_columns):
+    # `_is_one_row`, written out: a call would add a fiftieth to the query's time.
+    if len(parts) > 1 or type(Q) is not np.ndarray or Q.shape != (1, n_columns) or Q.dtype.kind not in "fiu":
         return None
     if numbering.is_plain:
         return parts[0].nearest_to_one(Q, k, where, radius)

@@ -84,9 +84,8 @@ class Tree:
             unrounded = plan.error_bounds._replace(rounding=0.0)
             self._packed_for_float32 = self._packed._replace(error_bounds=unrounded)
         # Sharing a walk pays more the more a leaf costs, but one walk must not hold up Ctrl-C.
-        worth_sharing = (
-            16 if width < (4 if len(vectors) <= ROWS_IN_CACHE else 6) else 32 if width < 12 else 64
-        )
+        narrow = width < (4 if len(vectors) <= ROWS_IN_CACHE else 6)
+        worth_sharing = 16 if narrow else 32 if width < 12 else 64
         self._group_size = min(worth_sharing, _CELLS_PER_WALK // vectors.size + 4)
         self._capacity_for_all = len(vectors) * 5 // 4 + 2 * SPARE
         # A single query goes without `rescreen`, which wide byte leaves need.

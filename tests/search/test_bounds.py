@@ -25,6 +25,7 @@ from nearkin.search.engines.tree.worker import BufferSizes, Worker
 from nearkin.search.metrics.minkowski import Minkowski
 from tests.search import oracle
 from tests.search.checks import assert_same
+from tests.search.samples import tree_of
 
 BYTES = [
     ("quads", 0.0),
@@ -209,3 +210,12 @@ def test_queries_whose_totals_would_overflow_float32():
     X = np.random.default_rng(9).random((300, 2))
     Q = X[:30] * 10.0 ** np.arange(30)[:, None]
     assert_same(Index(X, method="tree").query(Q, 2), oracle.nearest(oracle.distance_matrix(X, Q), 2))
+
+
+def test_counts_of_bits_do_not_overflow_when_every_bit_differs():
+    Index([[2.0]], method="tree").query([[1.0]], 1)  # with kernels loaded, even a small job builds a tree
+    X = np.tri(600, 2100, dtype=np.float32)
+    index = Index(X)
+    distances = index.query(1 - X[:20], 600)[0]
+    assert tree_of(index).plan.leaf_kind == "bits"
+    assert (distances[:, -1] == np.sqrt(2100)).all()

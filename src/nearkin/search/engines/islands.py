@@ -4,6 +4,7 @@ No one set of float32 or byte coordinates can tell near rows apart beside a cell
 all rows are near each other, so each gets coordinates that suit it.
 """
 
+import operator
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -126,21 +127,40 @@ class Islands:
         reaches = np.empty(len(queries))
         keys = self._slabs.locate(queries, n_jobs, reaches)
         answers = _Answers(request, reaches / _MARGIN, consume)
-        small = []
+        large, small, strays = self._sorted_by_island(keys, queries.shape[1], answers)
+
+        def search_large() -> None:
+            for key, numbers in large.items():
+                self._search_island(self._island(key, n_jobs), queries, numbers, answers, n_jobs)
+
+        def search_others() -> None:
+            for some in spans(len(small), _SMALL_AT_ONCE):
+                self._search_small(small[some], queries, answers)
+            search_some(self._search_all_rows, np.flatnonzero(strays), queries, request, consume, n_jobs)
+
+        # The others mostly hold the GIL, so they would leave every other core idle.
+        run_all(operator.call, [search_large, search_others], n_jobs if large and small else 1)
+        unsure = np.flatnonzero(~(answers.given | strays))
+        search_some(self._search_all_rows, unsure, queries, request, consume, n_jobs)
+
+    def _sorted_by_island(
+        self, keys: Keys, width: int, answers: _Answers
+    ) -> tuple[dict[int, Ints], list[tuple[Ints, Ints]], Bools]:
+        """The queries of each large island, the queries and rows of each small one, and which have none."""
+        request, large, small, strays = answers.request, {}, [], np.ones(len(keys), np.bool_)
         for key, numbers in _grouped(keys).items():
             if not request.k and request.radii is not None:
                 numbers = numbers[request.radii[numbers] < answers.reaches[numbers]]
             members = self._members.get(key, numbers[:0])
             if not len(numbers) or len(members) < max(request.k, 1):
                 continue
-            cells = len(numbers) * len(members) * (queries.shape[1] + _CELLS_TO_SORT_A_PAIR)
+            strays[numbers] = False
+            cells = len(numbers) * len(members) * (width + _CELLS_TO_SORT_A_PAIR)
             if len(members) <= _MOST_ROWS_WHEN_SMALL and cells <= _MOST_CELLS_WHEN_SMALL:
                 small.append((numbers, members))
             else:
-                self._search_island(self._island(key, n_jobs), queries, numbers, answers, n_jobs)
-        for some in spans(len(small), _SMALL_AT_ONCE):
-            self._search_small(small[some], queries, answers)
-        search_some(self._search_all_rows, np.flatnonzero(~answers.given), queries, request, consume, n_jobs)
+                large[key] = numbers
+        return large, small, strays
 
     def nearest_to_one(self, query: Matrix, k: int, ties: bool, radius: float) -> tuple[Ints, Floats] | None:
         """One-row shortcut, for a query well inside the middle island: see `Engines.nearest_to_one`."""

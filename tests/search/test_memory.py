@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nearkin import Index, NearestNeighbors
+from tests.search.checks import assert_same
 from tests.search.samples import tree_of
 
 
@@ -81,3 +82,10 @@ def test_no_wider_copy_of_the_rows_is_kept(dtype, metric, method, most):
     """Beside the rows, the leaves take a byte a cell. A copy in the next wider type would add 2."""
     X = (table(128) * 20 + 128).clip(0, 255).astype(dtype)
     assert kept_and_peak(X, lambda: searched(X, metric, method=method))[0] <= most
+
+
+@pytest.mark.parametrize(("columns", "method"), [(3, "tree"), (16, "tree"), (17, "bytes")])
+def test_a_table_large_enough_to_be_built_frugally_is_searched_exactly(columns, method):
+    X = table(columns, clustered=True)
+    Q = X[:: len(X) // 20] + np.float32(0.01)
+    assert_same(Index(X, method=method).query(Q, 20), Index(X, method="scan").query(Q, 20))

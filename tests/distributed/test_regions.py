@@ -186,4 +186,4 @@ def test_the_regions_of_a_killed_worker_are_shuffled_again(client, tmp_path, own
     assert (tmp_path / "killed").exists()
     assert was_shuffled(index)
     assert_is_a_plain_sort(index.query(cut(Q, [80]), 3), X, Q)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)

@@ -98,7 +98,7 @@ def test_nothing_runs_until_asked_and_a_killed_worker_changes_nothing(client, mo
     assert not marker.exists()
     assert_array_equal(lazy.compute(), model.predict(FISH))
     assert marker.exists()
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
 
 
 @pytest.mark.usefixtures("client")

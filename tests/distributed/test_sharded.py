@@ -165,7 +165,7 @@ def test_a_worker_killed_in_mid_query_changes_nothing(client, tmp_path):
     assert_array_equal(index.query(Q, 9), Index(X, "manhattan").query(Q, 9))
     assert int(marker.read_text()) in before
     assert_array_equal(index.query(Q, 3), Index(X, "manhattan").query(Q, 3))
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
 
 
 def unreadable():

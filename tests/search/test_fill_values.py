@@ -13,7 +13,7 @@ from tests.search.checks import assert_every_search_agrees, assert_same, pairs_o
 @pytest.fixture(autouse=True)
 def small_jobs_count(monkeypatch):
     Index([[2.0]], method="tree").query([[1.0]], 1)  # with kernels loaded, even a small job builds a tree
-    monkeypatch.setattr(choice, "_ISLANDS_FROM_ROWS", 100)
+    monkeypatch.setattr(choice, "_FILL_VALUES_FROM_ROWS", 100)
     monkeypatch.setattr(choice, "_ISLANDS_FROM_SECONDS", 0)
 
 

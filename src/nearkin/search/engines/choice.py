@@ -38,7 +38,7 @@ METHOD_NAMES = ("auto", "scan", "tree", "rotated", "bytes")
 
 _SECONDS_TO_COMPILE = 8  # a tree's kernels; a batch that would take longer to scan waits for them
 _SAVED_WITH_TREE_FROM_CELLS = 1 << 21  # a smaller tree is built in a few hundredths of a second
-_ISLANDS_FROM_ROWS = 2048  # among fewer, fill values cost less than setting them apart
+_FILL_VALUES_FROM_ROWS = 2048  # among fewer, fill values cost less than setting them apart
 _ISLANDS_FROM_SECONDS = 0.005  # of scanning
 _WIDEST_RANGE_OF_A_TREE = 1e15  # of the largest cell over the middle slab; beyond it, scanning is quicker
 _FAR_FROM_QUERIES = 16  # looking for far cells would slow fewer down
@@ -91,7 +91,7 @@ class Engines:
         self._approximate: Approximate | None = None
         self.islands: Islands | None = None
         may_split = method == "auto" and isinstance(metric, Minkowski) and metric.p >= 1
-        self._splits_left = splits_left if may_split and len(vectors) >= _ISLANDS_FROM_ROWS else 0
+        self._splits_left = splits_left if may_split and len(vectors) >= _FILL_VALUES_FROM_ROWS else 0
         self._scan: Scan | BooleanSearch | None = None
         self._mask: _MaskInUse | None = None
         self._seconds_scanning = 0.0
@@ -120,7 +120,7 @@ class Engines:
     def _limit_exceeded_by(self, queries: Any) -> float | None:
         """The magnitude from which a cell is too far beyond the rows for a tree, if the batch has one."""
         metric = self._tree_metric
-        if metric is None or self.method != "auto" or len(self.vectors) < _ISLANDS_FROM_ROWS:
+        if metric is None or self.method != "auto" or len(self.vectors) < _FILL_VALUES_FROM_ROWS:
             return None
         if len(queries) < _FAR_FROM_QUERIES or queries is self.vectors:
             return None
@@ -229,9 +229,10 @@ class Engines:
 
     def _islands_if_due(self, n_queries: int, k: int, n_jobs: int | None) -> "Islands | None":
         """The engine for rows with fill values. They are looked for once, when enough has been asked."""
-        if not self._splits_left:
+        splits_left = self._splits_left - 1  # read once, as another thread may set it to 0
+        if splits_left < 0:
             return self.islands
-        metric, vectors, splits_left = cast(Minkowski, self.metric), self.vectors, self._splits_left - 1
+        metric, vectors = cast(Minkowski, self.metric), self.vectors
         scanning = self._seconds_scanning + self._seconds_to_scan(metric, n_queries, k, len(vectors))
         if scanning < _ISLANDS_FROM_SECONDS and self.tree is None and self._tree_metric is not None:
             return None

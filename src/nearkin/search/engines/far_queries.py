@@ -25,7 +25,8 @@ _MOST_FILL_VALUES = 16  # more are no codes for "missing", and each would cost a
 _LARGEST_FILL = 1e100  # beyond this a total may overflow, and be measured again at another scale
 _LONGEST_SHORTLIST = 1 / 8  # of the rows
 _FARTHEST_CLAMPED = 1e14  # over the largest cell of the rows
-_FEW = 8
+_FEW_GROUPS = 8  # so many cost less than building a tree
+_SMALL_GROUP = 8  # a tree answers so many queries in less time than a pass over the rows takes
 _SHARED_FROM_ROWS = 1 << 14  # over fewer, threads would mostly wait for the GIL
 
 
@@ -94,8 +95,8 @@ class FarQueries(NamedTuple):
 
         if self.metric.compilable and self.metric.p in (1, 2, np.inf):  # `pow` may not rise with its argument
             groups = _groups(queries, far)
-            if self.a_tree_would_do and len(groups) > _FEW:
-                groups = [group for group in groups if len(group) > _FEW]
+            if self.a_tree_would_do and len(groups) > _FEW_GROUPS:
+                groups = [group for group in groups if len(group) > _SMALL_GROUP]
             run_all(search_group, groups, n_jobs if len(self.vectors) >= _SHARED_FROM_ROWS else 1)
         return np.flatnonzero(unanswered)
 

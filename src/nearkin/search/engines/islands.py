@@ -6,6 +6,7 @@ all rows are near each other, so each gets coordinates that suit it.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -18,7 +19,7 @@ from nearkin.search.engines.slabs import Keys, Slabs, slabs_for
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.neighbours import Consumer, Neighbours, Request
 from nearkin.search.selection import select_from_matrix
-from nearkin.threads import run_all, spans
+from nearkin.threads import run_all, spans, thread_count
 
 EnginesFor: TypeAlias = Callable[[Minkowski, Matrix], Any]
 """Makes the `Engines` of some rows."""
@@ -129,17 +130,19 @@ class Islands:
         answers = _Answers(request, reaches / _MARGIN, consume)
         large, small, strays = self._sorted_by_island(keys, queries.shape[1], answers)
 
-        def search_large() -> None:
-            for key, numbers in large.items():
-                self._search_island(self._island(key, n_jobs), queries, numbers, answers, n_jobs)
+        def search_large(key: int) -> None:
+            self._search_island(self._island(key, n_jobs), queries, large[key], answers, n_jobs)
 
         def search_others() -> None:
             for some in spans(len(small), _SMALL_AT_ONCE):
                 self._search_small(small[some], queries, answers)
             search_some(self._search_all_rows, np.flatnonzero(strays), queries, request, consume, n_jobs)
 
-        # The others mostly hold the GIL, so they would leave every other core idle.
-        run_all(operator.call, [search_large, search_others], n_jobs if large and small else 1)
+        # Much of each task is on one thread, so side by side they keep more cores busy. Each may ask for
+        # `n_jobs` threads, so only the size of the pool holds them to that.
+        side_by_side = len(large) + bool(small) > 1 and thread_count(n_jobs) == thread_count(-1)
+        tasks = [*(partial(search_large, key) for key in large), search_others]
+        run_all(operator.call, tasks, n_jobs if side_by_side else 1)
         unsure = np.flatnonzero(~(answers.given | strays))
         search_some(self._search_all_rows, unsure, queries, request, consume, n_jobs)
 

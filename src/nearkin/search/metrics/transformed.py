@@ -16,6 +16,7 @@ from nearkin.threads import run_all
 
 _NULL_VARIANCE = 1e-12  # relative to the largest eigenvalue; rounding alone leaves about 1e-16
 _WIDEST_UNTHREADED = 16  # BLAS starts no threads for so few columns, and finding them takes milliseconds
+_REDUCED_BY_ROW_FROM_WIDTH = 200  # NumPy is slow to reduce shorter rows, so those are transposed first
 _LAST_BITS = 8  # in units of the last place; squaring a root is out by less than half as many
 _NARROW_FROM_WIDTH = 8  # in fewer columns, the divisors of `UnitRows` take up most of what it saves
 
@@ -123,7 +124,8 @@ class Cosine(Minkowski):
         """Rows over their largest cells; those cells; the lengths left; and which are 0. No divisor is 0."""
         # Dividing by the largest cell first rules out overflow, and makes exact multiples identical.
         rows = widened(rows)
-        largest = np.abs(rows.T, order="C").max(axis=0)
+        is_wide = rows.shape[1] >= _REDUCED_BY_ROW_FROM_WIDTH
+        largest = np.abs(rows).max(axis=1) if is_wide else np.abs(rows.T, order="C").max(axis=0)
         largest[largest == 0] = 1
         scaled = np.divide(rows, largest[:, None], dtype=np.float64)
         if self.centred:

@@ -162,8 +162,8 @@ class ByteLeaves(NamedTuple):
 
     def least_score(self, group: Any, slot: int, limit: float) -> float:
         """A score below which a row's total is above `limit`."""
-        # Less 1, as storing it rounds towards 0.
-        score = (group.bases[slot] - limit) * (1 / self.codes.total_per_score) - 1
+        # Storing it rounds towards 0, which passes over no whole number.
+        score = (group.bases[slot] - limit) * (1 / self.codes.total_per_score)
         return float(min(max(score, self.codes.lowest_score), -self.codes.lowest_score - 1))
 
 

@@ -1,6 +1,6 @@
 """Pseudo-random numbers and samples that are the same on every run, without the import of numpy.random."""
 
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +24,8 @@ def noise(size: int) -> Ints:
     return _noise(1 << size.bit_length())[:size]
 
 
-@lru_cache(maxsize=16)  # the folds of a search for parameters ask for the same few samples again and again
 def scattered(count: int, size: int) -> Ints:
-    """A stratified sample: at most `size` different numbers below `count`, ascending, not to be changed.
+    """A stratified sample: at most `size` different numbers below `count`, ascending.
 
     No period in the data lines up with it, as one could with an even stride.
     """

@@ -1,5 +1,7 @@
 """An added row is never scored by a model that has seen its group."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from nearkin import TableClassifier, load
 from nearkin.model import overlap
 from nearkin.model.group_buckets import buckets_of
+from tests.commands import invoke_nearkin
 
 pytestmark = pytest.mark.filterwarnings("ignore:Since the model was tuned")
 
@@ -72,12 +75,53 @@ def test_added_rows_are_held_out_with_their_groups(options, noise, saved, furthe
     evaluation = model.evaluate(table[2:])
 
     assert evaluation.n_trained_on == len(table) - 2
+    assert not evaluation.n_unlinked
     assert further_folds
     patients = table["patient id"].to_numpy()[2:]
     for scored, training in further_folds:
         assert not set(patients[scored]) & set(patients[training])
         if "time_column" in options and scored.min() >= 178:
             assert training.max() < 178
+
+
+def grouped_by_an_array(table):
+    return TableClassifier(1, plain=True, features=["a", "b"]).fit(table, "ill", groups=table["patient id"])
+
+
+def grouped_by_an_ignored_column(table):
+    return TableClassifier(1, plain=True, ignore=["patient id", "visit"]).fit(table, "ill")
+
+
+def grouped_by_name(table):
+    return TableClassifier(1, plain=True, group_column="patient id", ignore=["visit"]).fit(table, "ill")
+
+
+@pytest.mark.parametrize(
+    ("fit", "dropped"),
+    [(grouped_by_an_array, []), (grouped_by_an_ignored_column, []), (grouped_by_name, ["patient id"])],
+)
+def test_a_score_that_added_rows_may_flatter_says_so(fit, dropped, tmp_path):
+    table, caution = visits(), "cannot tell the groups of 120 added rows"
+    model = fit(table[:180]).add(table[180:].drop(dropped))
+    with pytest.warns(UserWarning, match=caution):
+        evaluation = model.evaluate(table)
+    assert "not to flatter" not in " ".join(repr(evaluation).split())
+    # The stored folds never learn from added rows, so their score holds.
+    assert not model.evaluate(table[:180]).n_unlinked
+
+    model.save(tmp_path / "m.nearkin")
+    table.write_csv(tmp_path / "all.csv")
+    printed = invoke_nearkin("evaluate", tmp_path / "m.nearkin", tmp_path / "all.csv", "--json").stdout
+    assert any(caution in warning for warning in json.loads(printed)["warnings"])
+
+
+def test_groups_that_all_share_a_bucket_cannot_be_linked():
+    table = visits()
+    table = table.filter(buckets_of(table["patient id"]) == 0)
+    n_added = len(table) // N_VISITS
+    model = grouped_by_name(table[:-n_added]).add(table[-n_added:])
+    with pytest.warns(UserWarning, match=f"cannot tell the groups of {n_added} added rows"):
+        model.evaluate(table)
 
 
 def test_a_bucket_does_not_depend_on_how_a_group_is_written():

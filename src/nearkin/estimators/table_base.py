@@ -161,7 +161,8 @@ class TableEstimator(UpdateMixin, TableOptions, BaseEstimator):  # type: ignore[
         Evaluation
         """
         evaluation = self._model.evaluate(X, y, sample_weight)
-        _warn([*drift_notices(evaluation.drift), *input_cautions(evaluation)], stacklevel=3)
+        flattery = [evaluation.held_out_note] if evaluation.n_unlinked else []
+        _warn([*flattery, *drift_notices(evaluation.drift), *input_cautions(evaluation)], stacklevel=3)
         return evaluation
 
     def explain(self, X: Any, among: str | None = None) -> Explanations:

@@ -85,6 +85,8 @@ class Evaluation:
         The validations on other splits, if there are any that differ.
     n_trained_on : int
         The test rows that are training rows, and so are scored by models that never saw them.
+    n_unlinked : int
+        The added rows whose groups those models could not tell, and so could not hold out whole.
 
     Examples
     --------
@@ -113,6 +115,7 @@ class Evaluation:
     use: Use | None = None
     others: tuple["Evaluation", ...] = ()
     n_trained_on: int = 0
+    n_unlinked: int = 0
 
     def __len__(self) -> int:
         return len(self.actual)
@@ -226,9 +229,16 @@ class Evaluation:
 
     @property
     def held_out_note(self) -> str:
-        return (
+        note = (
             f"Of the {counted(len(self), 'test row')}, {self.n_trained_on:,} are training rows. Each is "
-            "scored by a model that was tuned and trained without it, so as not to flatter."
+            "scored by a model that was tuned and trained without it"
+        )
+        if not self.n_unlinked:
+            return f"{note}, so as not to flatter."
+        return (
+            f"{note}. But the model cannot tell the groups of {counted(self.n_unlinked, 'added row')}, so "
+            "rows of a scored row's own group may have voted, and the score may be far too good. Train again "
+            "on all the rows, with their groups."
         )
 
     # Rows of note

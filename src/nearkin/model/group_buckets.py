@@ -1,7 +1,7 @@
 """Keeping added rows apart from the earlier rows of their groups, in a model that holds no group's name.
 
 A hash of its name puts each group in one of five buckets, and a fold that leaves out a bucket leaves out
-all the rows of its groups, whenever they joined. So many names share a bucket that it identifies nobody.
+all the rows of its groups, whenever they joined. A bucket tells which fifth of all names a group's is among.
 """
 
 from zlib import crc32
@@ -47,6 +47,17 @@ def linking_buckets(training: TrainingTable, settings: Settings, headline: Valid
         return np.where(buckets == NO_BUCKET, groups % N_BUCKETS, buckets)
     features = _grouping_features(training, settings, _found_groups(headline))
     return (row_hashes(features) % np.uint64(N_BUCKETS)).astype(np.intp) if features else None
+
+
+def count_unlinked(headline: Validation, training: TrainingTable, buckets: Ints | None) -> int:
+    """How many added rows the `linking_buckets` cannot keep apart from the earlier rows of their groups."""
+    n_added = headline.folds[0].n_added
+    if headline.splitter.groups is None or not n_added:
+        return 0
+    if buckets is None or buckets.min() == buckets.max():  # no fold can leave out the only bucket
+        return n_added
+    known = training.group_buckets
+    return 0 if known is None else int(np.count_nonzero(known[-n_added:] == NO_BUCKET))
 
 
 def _bucket(key: str) -> int:

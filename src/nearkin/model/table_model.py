@@ -23,7 +23,7 @@ from nearkin.model.drift_watch import DriftWatch
 from nearkin.model.evaluation import Evaluation
 from nearkin.model.explainer import NewRowExplainer
 from nearkin.model.explanation import Explanations
-from nearkin.model.group_buckets import buckets_to_keep, linking_buckets
+from nearkin.model.group_buckets import buckets_to_keep, count_unlinked, linking_buckets
 from nearkin.model.headline import validate_for_use
 from nearkin.model.held_out import evaluate_validation, with_held_out
 from nearkin.model.leaks import leaking_features
@@ -345,6 +345,8 @@ class TableModel:
         validated, places[matched] = validate_rows(
             own_rows[matched], headline, self.predictor, self.settings, buckets
         )
+        if len(validated.folds) > len(headline.folds):  # only the further folds learn from added rows
+            tested = replace(tested, n_unlinked=count_unlinked(headline, self.training, buckets))
         return with_held_out(
             tested, ids, evaluate_validation(self.training, self.predictor, validated), places
         )

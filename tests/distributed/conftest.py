@@ -15,7 +15,7 @@ def client():
         "worker_dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard": False},
     }
-    # A test cannot catch what a model says of a partition on a worker, such as that it has drifted.
+    # A test cannot catch what a model says of a partition on a worker, such as that it was trained on it.
     filters = os.environ["PYTHONWARNINGS"] + ",ignore::UserWarning:nearkin.distributed.frames"
     with (
         patch.dict(os.environ, PYTHONWARNINGS=filters),  # starting workers limits this process's threads too

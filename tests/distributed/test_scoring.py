@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -58,9 +59,17 @@ def test_every_kind_of_prediction_equals_that_on_one_machine(model):
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
 @pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")  # older Dask's, at this very use
 def test_any_scheduler_computes_while_a_client_is_open(model, scheduler):
-    with pytest.warns(UserWarning, match="drift"):  # the fish are sorted, so no partition is like the whole
-        found = model.predict(partitioned(FISH)).compute(scheduler=scheduler)
+    found = model.predict(partitioned(FISH)).compute(scheduler=scheduler)
     assert_array_equal(found, model.predict(FISH))
+
+
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
+def test_partitions_of_sorted_rows_are_not_taken_for_drift(model):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*drift")
+        model.predict(partitioned(FISH)).compute(scheduler="synchronous")
+    with pytest.warns(UserWarning, match="drift"):  # the model itself still judges a table
+        model.predict(FISH[1:21])
 
 
 class Witness:

@@ -32,7 +32,9 @@ def by_partition(method: Method) -> Method:
         predict = partial(_predict_as_pandas, method.__name__, args, kwargs)
         # A run on no rows finds absent columns now, and does any calibration before the model is copied.
         meta = predict(frames.utils.make_meta(X), estimator)
-        shared = delayed(Parcel.open, pure=False)(Parcel(copy(estimator)))
+        for_partitions = copy(estimator)
+        for_partitions._sees_whole_tables = False
+        shared = delayed(Parcel.open, pure=False)(Parcel(for_partitions))
         return X.map_partitions(_predict_partition, shared, predict, meta=meta)
 
     return cast(Method, run)

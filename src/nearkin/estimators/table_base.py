@@ -40,6 +40,8 @@ class TableEstimator(UpdateMixin, TableOptions, BaseEstimator):  # type: ignore[
 
     n_neighbors: int | str = "auto"
 
+    _sees_whole_tables = True  # and not partitions, which differ from the whole if the rows are sorted
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from a table.
 
@@ -281,7 +283,7 @@ class TableEstimator(UpdateMixin, TableOptions, BaseEstimator):  # type: ignore[
     ) -> Predictions:
         model = self._model
         predictions = model.predict(X, coverage, probabilities, quantiles)
-        if len(predictions) >= FEWEST_TO_COMPARE:
+        if self._sees_whole_tables and len(predictions) >= FEWEST_TO_COMPARE:
             _warn(drift_notices(model.drift(RowSample.of(predictions.queries))), stacklevel=5)
         _warn(notices(predictions.input_counts), stacklevel=5)
         return predictions

@@ -141,7 +141,7 @@ class Islands:
         # Much of each task is on one thread, so side by side they keep more cores busy. Each may ask for
         # `n_jobs` threads, so only the size of the pool holds them to that.
         side_by_side = len(large) + bool(small) > 1 and thread_count(n_jobs) == thread_count(-1)
-        tasks = [*(partial(search_large, key) for key in large), search_others]
+        tasks: list[Callable[[], None]] = [*(partial(search_large, key) for key in large), search_others]
         run_all(operator.call, tasks, n_jobs if side_by_side else 1)
         unsure = np.flatnonzero(~(answers.given | strays))
         search_some(self._search_all_rows, unsure, queries, request, consume, n_jobs)

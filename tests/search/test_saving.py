@@ -208,6 +208,17 @@ def test_a_forged_file_is_refused_or_crashes_nothing(path):
     assert all(0.3 < share < 0.95 for share in shares_refused)
 
 
+def test_leaves_that_would_read_bounds_which_they_lack_are_refused(path):
+    index = Index(X, method="bytes")
+    index.query(k=1)
+    index.save(path)
+    description, arrays = container.read(path, file.INDEX_FILE)[1:]
+    description["derived"]["tree"]["leaves"]["balance"] = 0.03
+    container.write(path, file.INDEX_FILE, description, arrays)
+    with pytest.raises(InputError, match="leaves/balance"):
+        load(path)
+
+
 def test_loading_imports_neither_scikit_learn_nor_polars(path):
     Index(X).save(path)
     script = f"""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nearkin.arrays import Matrix
 from nearkin.search.engines.tree.boxes import FANOUT, Boxes
 from nearkin.search.engines.tree.build import BuiltTree, empty_leaves
+from nearkin.search.engines.tree.byte_leaves import ByteLeaves
 from nearkin.search.engines.tree.collector import MOST_BLOCKS
 from nearkin.search.engines.tree.engine import Tree
 from nearkin.search.engines.tree.masks import LaneMasks
@@ -21,7 +22,7 @@ from nearkin.search.engines.tree.partition import BLOCK, SPLIT
 from nearkin.search.engines.tree.plan import Plan
 from nearkin.search.engines.tree.rotation import AXES, rotation_onto
 from nearkin.search.engines.tree.scaling import identity_scaling
-from nearkin.search.engines.tree.traversal import PackedTree
+from nearkin.search.engines.tree.traversal import Leaves, PackedTree
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.state import State, StateReader
 
@@ -60,7 +61,7 @@ def from_state(state: StateReader, metric: Minkowski, vectors: Matrix) -> Tree:
         scaling=plan.scaling,
         error_bounds=plan.error_bounds,
         boxes=boxes,
-        leaves=_filled(empty_leaves(plan, n_blocks, vectors), state.child("leaves")),
+        leaves=_leaves(state.child("leaves"), plan, n_blocks, vectors),
         rows=rows,
         # An unused lane is kept out by its infinite box too, but that comes from the file.
         masks=LaneMasks(filled_lanes, np.packbits(in_use, bitorder="little").view("<u2")),
@@ -110,6 +111,14 @@ def _plan(state: StateReader, metric: Minkowski, width: int) -> Plan:
     scaling = _filled(identity_scaling(width), state.child("scaling"))
     plan: Plan = _plain(Plan, state, norm=norm_for(metric.p), scaling=scaling, rotation=rotation)
     return plan
+
+
+def _leaves(state: StateReader, plan: Plan, n_blocks: int, vectors: Matrix) -> Leaves:
+    """Leaves whose arrays are all that the kernels will read."""
+    leaves = _filled(empty_leaves(plan, n_blocks, vectors), state)
+    # The plan's balance has sized `bound_widths`, and the leaves' own decides whether those are read.
+    state.require(not isinstance(leaves, ByteLeaves) or leaves.balance == plan.balance, "balance")
+    return leaves
 
 
 def _positions(state: StateReader, n_rows: int) -> tuple[NDArray[np.int32], NDArray[np.uint32]]:

@@ -70,6 +70,15 @@ print(len(loaded) > 5, set(loading._addresses) - loaded, psutil.Process().childr
     assert done.stdout.strip() == "True set() []", done.stderr
 
 
+@pytest.mark.parametrize("fill", [1e50, -1e300])
+def test_rows_beyond_float32_can_be_warmed(fill):
+    X = np.random.default_rng(0).normal(size=(2500, 3))
+    X[::7, 1] = fill
+    index = nearkin.Index(X)
+    nearkin.warm_up(index)
+    assert index.query(X[:8], 1)[1].ravel().tolist() == list(range(8))
+
+
 def test_what_cannot_be_warmed_is_refused():
     with pytest.raises(NotFittedError):
         nearkin.warm_up(nearkin.KNeighborsClassifier())

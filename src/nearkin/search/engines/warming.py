@@ -19,6 +19,7 @@ _QUERIES = 256
 _APPROXIMATE_QUERIES = 32  # so few rely on a sample of the rows, which is then measured and kept
 _ROWS_FOR_OTHER_FORMS = 1024
 _K = 10
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Rehearsal:
@@ -75,8 +76,9 @@ def _sieved_requests(uses: Uses, radii: Floats) -> Iterator[Request]:
 def _search(engine: Engine, queries: Any, request: Request, n_jobs: int | None) -> None:
     variants = [queries]
     if isinstance(queries, np.ndarray) and queries.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            variants = [queries.astype(dtype) for dtype in (np.float64, np.float32)]
+        wide = queries.astype(np.float64)
+        in_range = wide.clip(-_LARGEST_FLOAT32, _LARGEST_FLOAT32)  # an engine takes no infinity
+        variants = [wide, in_range.astype(np.float32)]
     for variant in variants:
         engine.search(variant, request, lambda *_: None, n_jobs)
 

@@ -27,7 +27,7 @@ from nearkin.unsupervised.impute import GapFiller, constant_fill
 from nearkin.unsupervised.look_alikes import LookAlikeSpace
 from nearkin.unsupervised.mislabelled import score_labels
 from nearkin.unsupervised.outliers import OutlierScorer
-from nearkin.unsupervised.similar import Matches, RowNames, SimilarRows
+from nearkin.unsupervised.similar import RowNames, SimilarPairs, SimilarRows
 from nearkin.unsupervised.table import UnlabelledTable, columns_in
 
 
@@ -210,7 +210,7 @@ class TableNeighbors(_UnlabelledEstimator):
         space: LookAlikeSpace = self._built["space"]
         return space
 
-    def _find(self, X: Any, k: int | None, within: float | None, model: Any) -> Matches:
+    def _find(self, X: Any, k: int | None, within: float | None, model: Any) -> SimilarPairs:
         cells = self._cells
         id_column, n_jobs = self._settings.id_column, self._settings.n_jobs
         if model is not None:

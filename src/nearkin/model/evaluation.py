@@ -15,7 +15,7 @@ from nearkin.model.detection import Detection
 from nearkin.model.drift import Drift
 from nearkin.model.explanation import Explanation
 from nearkin.model.figures import (
-    Calibration,
+    CalibrationCurve,
     ClassFigures,
     ConfusionTable,
     RocCurve,
@@ -324,7 +324,7 @@ class Evaluation:
         """One class against the rest."""
         return roc_curve(self._probability_of(code), self.actual == code, self._weights)
 
-    def calibration(self, code: int | None = None) -> Calibration:
+    def calibration(self, code: int | None = None) -> CalibrationCurve:
         """How often the probability of one class came true, or by default that of the likeliest."""
         if code is None:
             return calibration(*self._likeliest(), self._weights)

@@ -49,7 +49,7 @@ class RocCurve(NamedTuple):
         return float((np.diff(self.false_positives) * heights).sum())
 
 
-class Calibration(NamedTuple):
+class CalibrationCurve(NamedTuple):
     """For each band of probability that has rows: its mean, the share that came true, and the count."""
 
     stated: Floats
@@ -127,14 +127,14 @@ def roc_curve(scores: Floats, positive: NDArray[np.bool_], weights: Floats) -> R
     return RocCurve(rate(~positive), rate(positive))
 
 
-def calibration(stated: Floats, happened: NDArray[np.bool_], weights: Floats) -> Calibration:
+def calibration(stated: Floats, happened: NDArray[np.bool_], weights: Floats) -> CalibrationCurve:
     """How often the `stated` probabilities came true, in five or ten bands of equal width."""
     n_bands = 10 if len(stated) >= _ROWS_FOR_TEN_BANDS else 5
     band = np.minimum(stated * n_bands, n_bands - 1).astype(np.intp)
     rows = np.bincount(band)
     filled = rows > 0
     totals = np.bincount(band, weights)[filled]
-    return Calibration(
+    return CalibrationCurve(
         stated=np.bincount(band, weights * stated)[filled] / totals,
         observed=np.bincount(band, weights * happened)[filled] / totals,
         rows=rows[filled],

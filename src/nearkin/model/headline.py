@@ -72,12 +72,12 @@ def validate_for_use(
     own = validate(rows, settings, predictor.decisions, stage(progress, 0, 2), share)
     if len(rows) < _FEWEST_ROWS:
         return own
-    first, *others = _Search(training, settings, predictor, own, stage(progress, 1, 2), share).in_order()
+    first, *others = _SplitSearch(training, settings, predictor, own, stage(progress, 1, 2), share).in_order()
     return replace(first, others=tuple(others))
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class _SplitSearch:
     """Scores the splits that a table suggests, beside the model's `own`."""
 
     training: TrainingTable

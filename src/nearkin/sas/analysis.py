@@ -21,7 +21,7 @@ class TooFewRowsError(InputError):
     """The rows cannot be analysed. Among several BY groups, that is a reason to skip this one."""
 
 
-class Design(NamedTuple):
+class AnalysisDesign(NamedTuple):
     """What all BY groups share. `names` and `priors` are by training level; no priors means proportional."""
 
     class_: str
@@ -55,7 +55,7 @@ class Analysis:
 
     def __init__(
         self,
-        design: Design,
+        design: AnalysisDesign,
         by: Mapping[str, str],
         rows: Observations,
         test: Observations | None,
@@ -101,7 +101,9 @@ class Analysis:
         """The classifications that were made, by attribute name."""
         return {stage: found for stage in STAGES if (found := getattr(self, stage)) is not None}
 
-    def _classes_among(self, training: Observations, design: Design) -> tuple[TrainedClasses, pl.DataFrame]:
+    def _classes_among(
+        self, training: Observations, design: AnalysisDesign
+    ) -> tuple[TrainedClasses, pl.DataFrame]:
         """The classes that have training rows, and the class level information."""
         sizes = np.bincount(training.codes, training.counts).astype(np.int64)
         codes = np.flatnonzero(sizes)

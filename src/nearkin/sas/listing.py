@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from nearkin.columns.cells import as_text
-from nearkin.sas.analysis import Analysis, Design
+from nearkin.sas.analysis import Analysis, AnalysisDesign
 from nearkin.sas.classification import FLAG, FLAGS, FROM, OTHER, TOTAL, Classification
 from nearkin.text import Heading, fact_lines, table_lines, wrap
 from nearkin.wording import MISSING, counted
@@ -36,7 +36,7 @@ def by_line(values: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
-def listing(design: Design, groups: Sequence[Analysis], shown: ListingOptions) -> Iterator[str]:
+def listing(design: AnalysisDesign, groups: Sequence[Analysis], shown: ListingOptions) -> Iterator[str]:
     yield Heading("The DISCRIM Procedure")
     for group in groups:
         if group.by:
@@ -60,7 +60,7 @@ def listing(design: Design, groups: Sequence[Analysis], shown: ListingOptions) -
                 yield from _error_rates(design.class_, group, found, shown.posterr)
 
 
-def _levels(design: Design, group: Analysis) -> Iterator[str]:
+def _levels(design: AnalysisDesign, group: Analysis) -> Iterator[str]:
     options, size, classes = design.options, int(group.levels["frequency"].sum()), len(group.levels)
     matrix = "pooled" if options.pooled else "within-class"
     distance = {
@@ -95,7 +95,7 @@ def _observations(read: int, used: int) -> list[tuple[str, str]]:
     return [("Number of Observations Read", str(read)), ("Number of Observations Used", str(used))]
 
 
-def _posteriors(design: Design, group: Analysis, rows: pl.DataFrame, id_name: str) -> Iterator[str]:
+def _posteriors(design: AnalysisDesign, group: Analysis, rows: pl.DataFrame, id_name: str) -> Iterator[str]:
     yield from _table(
         f"Posterior Probability of Membership in {design.class_}",
         [id_name, f"From {design.class_}", f"Classified into {design.class_}", "", *group.levels["level"]],

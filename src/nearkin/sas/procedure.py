@@ -14,7 +14,7 @@ from nearkin.errors import InputError, within
 from nearkin.forks import require_polars
 from nearkin.names import find, match, quoted
 from nearkin.progress import Progress, progress_bar
-from nearkin.sas.analysis import Analysis, Design, TooFewRowsError
+from nearkin.sas.analysis import Analysis, AnalysisDesign, TooFewRowsError
 from nearkin.sas.classification import RESERVED
 from nearkin.sas.listing import ListingOptions, by_line
 from nearkin.sas.options import KERNELS, METRICS, DiscrimOptions, Priors, keyword, prior_weights
@@ -136,7 +136,9 @@ def discrim(
         with within("In the test data"):
             tested = _test_data(test_table, roles, levels, by_levels, testclass, testfreq, testid)
     test_ids = pl.Series() if tested is None else tested.ids
-    design = Design(roles.class_, roles.var, levels.labels, names, weights, options, training.ids, test_ids)
+    design = AnalysisDesign(
+        roles.class_, roles.var, levels.labels, names, weights, options, training.ids, test_ids
+    )
 
     analyses, notes = _analyse_groups(design, by_levels, training, tested)
     for labels in levels.lookalikes():
@@ -172,7 +174,7 @@ class _DataSet(NamedTuple):
 
 
 def _analyse_groups(
-    design: Design, by_levels: dict[str, Levels], training: _DataSet, test: _DataSet | None
+    design: AnalysisDesign, by_levels: dict[str, Levels], training: _DataSet, test: _DataSet | None
 ) -> tuple[list[Analysis], list[str]]:
     """An analysis of each BY group that has rows enough, and a note on each that has not."""
     keys = [()] if training.groups is None else list(training.groups)

@@ -11,7 +11,7 @@ from nearkin.arrays import Ints
 from nearkin.columns.dataframes import InputTable
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
-from nearkin.sas.analysis import Analysis, Design
+from nearkin.sas.analysis import Analysis, AnalysisDesign
 from nearkin.sas.classification import FROM, INTO, OTHER, TOTAL, Classification
 from nearkin.sas.listing import ListingOptions, listing
 from nearkin.sas.variables import MISSING, sas_names
@@ -41,7 +41,7 @@ class DiscrimResult:
     0.0
     """
 
-    _design: Design
+    _design: AnalysisDesign
     groups: list[Analysis]
     notes: list[str]
     _shown: ListingOptions

@@ -36,7 +36,7 @@ class RowNames(NamedTuple):
         return cls(table.row_numbers, ids_of(table, id_column))
 
 
-class Matches(NamedTuple):
+class SimilarPairs(NamedTuple):
     """What a search found.
 
     Attributes
@@ -110,7 +110,7 @@ class SimilarRows:
         k: int | None = None,
         within: float | None = None,
         progress: Progress | None = None,
-    ) -> Matches:
+    ) -> SimilarPairs:
         """The `k` nearest rows, or all those `within` a distance, of each row of `table` or each other."""
         is_own = table is None
         if table is None:
@@ -132,11 +132,11 @@ class SimilarRows:
         if names.ids is not None and self._names.ids is not None:
             lines |= {"id": names.ids.gather(askers), "neighbour_id": self._names.ids.gather(rows)}
         if within is None:
-            return Matches(pl.DataFrame(lines), None)
+            return SimilarPairs(pl.DataFrame(lines), None)
         # In a search of its own rows, a query and a row are one and the same member of a group.
         group_of_line = _linked_groups(askers, rows if is_own else rows + len(queries))
         groups = self._measured(group_of_line, found, queries, is_own)
-        return Matches(pl.DataFrame(lines | {"group": pl.Series(group_of_line + 1)}), groups)
+        return SimilarPairs(pl.DataFrame(lines | {"group": pl.Series(group_of_line + 1)}), groups)
 
     def warm_up(self) -> None:
         """See `nearkin.warm_up`."""

@@ -30,7 +30,7 @@ _SLACK = 0.003  # a stronger pull may err this much more, since it makes the sea
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class PlacedSample:
     """Coordinates, and the sampled rows in them.
 
     `points` is where those rows lie as neighbours. `queries` is where each would lie if it were new, which
@@ -61,17 +61,17 @@ class Placement:
         return loss if self.sample.rows.classify else (loss / self.sample.unit) ** 2
 
 
-def place_rows(sample: TuningSample, settings: Settings, progress: Progress) -> Placement:
+def place_rows(sample: TuningSample, settings: Settings, progress: Progress) -> PlacedSample:
     """Encode each column by itself and then, unless the user has fixed the scale, learn from the target."""
     scale = settings.fixed_scale or BLENDED
     metric = settings.metric or ("euclidean" if settings.plain else "manhattan")
     coordinates = Coordinates.fit(sample.all_rows.features, scale, metric)
     if settings.fixed_scale or not _can_learn(sample, coordinates):
         points = coordinates.transform(sample.rows.values())
-        return Placement(sample, settings, coordinates, scale, points, points)
+        return PlacedSample(sample, settings, coordinates, scale, points, points)
     learned = learn_coordinates(coordinates, sample, lambda done: progress(_ADDITIVE_DONE * done))
     points = learned.coordinates.transform(sample.rows.values())
-    additive = Placement(sample, settings, learned.coordinates, LEARNED, points, learned.queries)
+    additive = PlacedSample(sample, settings, learned.coordinates, LEARNED, points, learned.queries)
     span = _INTERACTIONS_DONE - _ADDITIVE_DONE
     interactions = learn_interactions(learned, sample, lambda done: progress(_ADDITIVE_DONE + span * done))
     progress(_INTERACTIONS_DONE)
@@ -84,12 +84,12 @@ def _can_learn(sample: TuningSample, coordinates: Coordinates) -> bool:
     return some_column_varies and target_varies and sample.most_neighbours >= _FEWEST_TO_LEARN
 
 
-def _with_best_pull(additive: Placement, interactions: Interactions) -> Placement:
+def _with_best_pull(additive: PlacedSample, interactions: Interactions) -> PlacedSample:
     """With the interaction axes at the weight that gives the best held-out vote, or without if none helps."""
     along = interactions.axes(additive.points)
     unit = float(additive.points.std(axis=0).sum() / (along.std(axis=0).sum() or 1))
 
-    def placed(pull: float) -> Placement:
+    def placed(pull: float) -> PlacedSample:
         weight = pull * unit
         return replace(
             additive,

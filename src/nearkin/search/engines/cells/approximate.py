@@ -9,7 +9,7 @@ from nearkin.arrays import Bools, Matrix, widened
 from nearkin.hashing import scattered
 from nearkin.search.compiler import KernelsUnavailable, waiting_for_kernels
 from nearkin.search.engines.base import Engine, search_some
-from nearkin.search.engines.cells.calibration import Calibration, assured_recall, calibrate, sample_size
+from nearkin.search.engines.cells.calibration import RecallCalibration, assured_recall, calibrate, sample_size
 from nearkin.search.engines.cells.engine import Cells, cell_count
 from nearkin.search.engines.cells.unmeasured import search_unmeasured
 from nearkin.search.engines.tree.cost import block_nanoseconds
@@ -47,7 +47,7 @@ class Approximate:
         self._metric, self._vectors = metric, vectors
         self._plan: Plan | None = None
         self._cells: Cells | None = None
-        self._on_rows: dict[tuple[float, int], tuple[Bools | None, Calibration]] = {}
+        self._on_rows: dict[tuple[float, int], tuple[Bools | None, RecallCalibration]] = {}
 
     def search(
         self, queries: Matrix, request: Request, exact: Engine, consume: Consumer, n_jobs: int | None
@@ -116,7 +116,7 @@ class Approximate:
 
     def _calibrated_on_rows(
         self, cells: Cells, request: Request, goal: RecallGoal, exact: Engine, n_jobs: int | None
-    ) -> Calibration:
+    ) -> RecallCalibration:
         """A calibration for queries like the rows. It is kept for as long as the mask is."""
         key, depth = (goal.recall, goal.ranks.stop), request.k + 1  # the first neighbour is the row itself
         mask, calibration = self._on_rows.get(key, (None, None))

@@ -22,7 +22,7 @@ _BISECTIONS = 10
 _FAMILIAR_SHARE = 0.99
 
 
-class Calibration(NamedTuple):
+class RecallCalibration(NamedTuple):
     """A rule that reaches a goal, and what it did on the sample."""
 
     rule: ProbeRule
@@ -45,7 +45,7 @@ def calibrate(
     goal: RecallGoal,
     n_jobs: int | None,
     least_blocks: float = 0,
-) -> Calibration:
+) -> RecallCalibration:
     """The least effort at which queries like `sample` reach the goal, allowing for the luck of the sample.
 
     It also screens `least_blocks` on average. If no less will do, the rule probes every cell. `exact` answers
@@ -70,7 +70,7 @@ def calibrate(
         else:
             low = middle
     recalls, blocks = attempt(effort)
-    return Calibration(
+    return RecallCalibration(
         rule=exhaustive._replace(effort=effort),
         recall=min(float(recalls.mean()), 1.0),
         blocks=blocks,

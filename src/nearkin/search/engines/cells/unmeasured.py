@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.search.engines.base import query_numbers
-from nearkin.search.engines.cells.calibration import Calibration
+from nearkin.search.engines.cells.calibration import RecallCalibration
 from nearkin.search.engines.cells.engine import Cells
 from nearkin.search.neighbours import Consumer, Neighbours, Request
 from nearkin.search.selection import radii_or_infinity
@@ -16,7 +16,7 @@ from nearkin.search.selection import radii_or_infinity
 
 def search_unmeasured(
     cells: Cells,
-    calibration: Calibration,
+    calibration: RecallCalibration,
     queries: Matrix,
     request: Request,
     consume: Consumer,

@@ -231,13 +231,13 @@ def test_any_small_awkward_table_gives_a_usable_tuning(seed):
 
 def test_concurrent_fits_agree_to_rounding_and_give_the_blas_threads_back():
     features, target = mixed(300)
+    with threadpool_limits(1, "blas"):
+        alone = tune(features, target, 0)  # first, so that every library with a pool is loaded
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
         with ThreadPoolExecutor(3) as pool:
             tunings = list(pool.map(lambda _: tune(features, target, 0), range(3)))
         assert threadpool_info() == before
-    with threadpool_limits(1, "blas"):
-        alone = tune(features, target, 0)
     assert [each.k_scores for each in tunings] == [pytest.approx(alone.k_scores, rel=1e-9)] * 3
 
 

@@ -60,6 +60,27 @@ def test_every_command_passes_on_a_european_export(command, suffix, tmp_path):
     assert written["rate"].to_list() == rates.tolist()
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
+@pytest.mark.parametrize(
+    ("rate", "options", "income"),
+    [
+        ("8,4", [], "80.400"),
+        ("0,125", [], "80.400"),
+        ("1.234,50 €", [], "80.400"),
+        ("8", ["--decimal", ","], "80.400"),
+        ("1,234", [], 80.4),
+        ("Flat 2,4", [], 80.4),
+    ],
+)
+def test_the_decimal_mark_may_show_only_outside_the_models_columns(rate, options, income, suffix, tmp_path):
+    data, model, output = tmp_path / "export.tsv", tmp_path / "m.nearkin", tmp_path / f"out.{suffix}"
+    TableClassifier(1, plain=True).fit({"shop": list("aabb")}, list("xxyy")).save(model)
+    table = pl.DataFrame({"shop": ["a", "b"], "income": ["80.400", "12.301"], "rate": [rate, rate]})
+    table.write_csv(data, separator="\t")
+    invoke_nearkin("predict", model, data, "-o", output, *options)
+    assert read_back(output)["income"][0] == income
+
+
 @pytest.mark.parametrize(("mark", "separator"), [(".", ","), (",", ";")])
 @pytest.mark.parametrize("written", ["{:.2f}".format, str])
 def test_filled_cells_leave_a_column_numbers(mark, separator, written, tmp_path):

@@ -82,7 +82,8 @@ class TableParser:
             settled = [column for column in self._of_type(cell_type) if len(column.notations) == 1]
             return _only({column.notations[0] for column in settled})
 
-        return self._origin.given._replace(decimal=agreed(NUMBERS), dates=agreed(DATES))
+        given = self._origin.given
+        return given._replace(decimal=given.decimal or agreed(NUMBERS), dates=agreed(DATES))
 
     def percent_columns(self) -> frozenset[str]:
         """The columns of numbers that have had percent signs."""

@@ -1,6 +1,6 @@
 """Which columns of a text file can be written as numbers without changing a cell."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -10,6 +10,8 @@ from nearkin.columns.numbers import PLAIN_NUMBER
 _FLOAT_DIGITS = 17  # of a float written in full
 _EXPONENT = -1  # stands among the counts of decimals for a cell such as 1e-5
 _WHOLE_OR_THOUSANDS = r"^-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
+# As in 8,4 or 0,125 or €1.234,50, where the comma cannot separate thousands.
+_DECIMAL_COMMA = r"^[^\w,]*(?:0,[0-9]+|[0-9][0-9.]*,(?:[0-9]{1,2}|[0-9]{4,}))[^\w,]*$"
 
 
 class NumberColumn:
@@ -28,6 +30,7 @@ class NumberColumn:
         self._has_padding = False  # as in 2.50
         self._marks: set[str] = set()
         self._may_be_thousands = True  # whether every point could separate them
+        self.shows_decimal_comma = False
 
     def watch(self, cells: pl.Series) -> None:
         if not self._is_plain or cells.dtype != pl.String:
@@ -39,6 +42,7 @@ class NumberColumn:
         if "." in marks and self._may_be_thousands:
             self._may_be_thousands = bool(cells.str.contains(_WHOLE_OR_THOUSANDS).all())
         if "," in marks:
+            self.shows_decimal_comma |= bool(cells.str.contains(_DECIMAL_COMMA).any())
             cells = cells.str.replace(",", ".", literal=True)
         self._is_plain = bool(cells.str.contains(PLAIN_NUMBER).all()) and _fit_floats(cells)
         if self._is_plain:
@@ -49,9 +53,12 @@ class NumberColumn:
             if cells.str.contains("[eE]").any():
                 self._decimals.add(_EXPONENT)
 
-    def dtype(self, notation: Notation) -> type[pl.DataType] | None:
-        """The type of number that loses nothing, if any, in a file of this notation."""
-        if not self._is_plain or not self._marks_are_decimal(notation):
+    def dtype(self, decimal: str | None, points_are_decimal: bool) -> type[pl.DataType] | None:
+        """The type of number that loses nothing, if any, given the file's `decimal` mark if that is known.
+
+        `points_are_decimal` says how to take a column such as 80.400, which does not show that itself.
+        """
+        if not self._is_plain or not self._marks_are_decimal(decimal, points_are_decimal):
             return None
         if self._has_padding and len(self._decimals) > 1:
             return None
@@ -68,12 +75,23 @@ class NumberColumn:
         """The watched column in its `dtype`."""
         return (cells.str.replace(",", ".", literal=True) if "," in self._marks else cells).cast(dtype)
 
-    def _marks_are_decimal(self, notation: Notation) -> bool:
+    def _marks_are_decimal(self, decimal: str | None, points_are_decimal: bool) -> bool:
         if "," in self._marks:
-            return notation.decimal == "," and "." not in self._marks
+            return decimal == "," and "." not in self._marks
         if "." in self._marks and self._may_be_thousands:
-            return notation.decimal == "." or (notation.decimal is None and notation.separator != ";")
+            return points_are_decimal
         return True
+
+
+def number_types(watched: Mapping[str, NumberColumn], notation: Notation) -> dict[str, type[pl.DataType]]:
+    """By name, the type of each column that can be numbers.
+
+    The `notation` comes only from the columns that a command used, so the others may cast doubt on a point.
+    """
+    hints_at_comma = notation.separator == ";" or any(each.shows_decimal_comma for each in watched.values())
+    points_are_decimal = notation.decimal == "." or (notation.decimal is None and not hints_at_comma)
+    types = {name: column.dtype(notation.decimal, points_are_decimal) for name, column in watched.items()}
+    return {name: dtype for name, dtype in types.items() if dtype is not None}
 
 
 def _fit_floats(cells: pl.Series) -> bool:

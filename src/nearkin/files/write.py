@@ -11,7 +11,7 @@ import polars as pl
 from nearkin.columns.missing import GAPS
 from nearkin.columns.notation import Notation
 from nearkin.errors import InputError
-from nearkin.files.number_columns import NumberColumn
+from nearkin.files.number_columns import NumberColumn, number_types
 from nearkin.files.old_polars import shared_categories
 from nearkin.files.source import unique_names
 from nearkin.forks import require_polars
@@ -130,9 +130,8 @@ def _write_parquet(
     watched = {name: NumberColumn() for name in untyped}
     parts, names = _spool(batches, scratch, watched)
     numbers = [
-        column.as_numbers(pl.nth(names.index(name)), dtype)
-        for name, column in watched.items()
-        if (dtype := column.dtype(notation()))
+        watched[name].as_numbers(pl.nth(names.index(name)), dtype)
+        for name, dtype in number_types(watched, notation()).items()
     ]
     try:
         with shared_categories():
@@ -149,7 +148,7 @@ def _write_workbook(
 
     watched = {name: NumberColumn(GAPS) for name in untyped}  # a sheet can hold NA among numbers
     parts, names = _spool(within_limits(batches, scratch), scratch, watched)
-    decimals = {name: column.fixed_decimals for name, column in watched.items() if column.dtype(notation())}
+    decimals = {name: watched[name].fixed_decimals for name in number_types(watched, notation())}
     spooled = (_flat(pl.read_ipc(part.read_bytes()), keep=[pl.Duration]) for part in parts)
     write_xlsx(names, spooled, scratch, decimals)
 

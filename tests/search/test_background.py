@@ -154,3 +154,12 @@ def test_a_large_batch_or_a_forced_method_waits(options, method, n_queries, wait
         nearkin.Index(X, method={method!r}).query(X[:{n_queries}])
     """
     assert run(script, options) == [str(waits)]
+
+
+def test_compiling_after_the_working_folder_is_deleted(options, tmp_path):
+    options["env"] |= {
+        "NEARKIN_COMPILE": "wait",
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")]).rstrip(os.pathsep),
+    }
+    script = "os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone'); print(ask(), 'numba' in sys.modules)"
+    assert run(script, options) == ["5", "False"]

@@ -9,7 +9,7 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -64,10 +64,18 @@ def _start() -> subprocess.Popen[bytes]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            cwd=Path(__file__).parent,  # Numba fails in a folder that has been deleted, as by a deployment
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(_import_folders())},
             start_new_session=True,  # Ctrl-C is for the parent to act on
         )
         return _process
+
+
+def _import_folders() -> Iterator[str]:
+    """`sys.path`, made absolute. A relative entry leads nowhere once the working folder is deleted."""
+    for entry in sys.path:
+        with suppress(FileNotFoundError):
+            yield str(Path(entry).absolute())
 
 
 def _ask(process: subprocess.Popen[bytes], request: bytes) -> bytes | None:

@@ -48,7 +48,7 @@ def spoil(description, arrays, rng):
         node, key = places[rng.integers(len(places))]
         node[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
         return f"{key} = {node[key]}"
-    name = rng.choice(list(arrays))
+    name = rng.choice([name for name, array in arrays.items() if array.size])
     array, way = arrays[name].copy(), rng.integers(8)
     cells = array.reshape(-1)
     some = rng.integers(len(cells), size=rng.choice([1, 1, len(cells)]))
@@ -75,7 +75,8 @@ def search_every_way(index, Q):
         lambda: index.pairs(0.3),
     ):
         # Forged distances may leave a query too few rows for its slots, which NumPy refuses.
-        with suppress(ValueError, IndexError):
+        # Sparse rows may have any width, forged or not, and it refuses the memory for 2**40 columns too.
+        with suppress(ValueError, IndexError, MemoryError):
             search()
 
 

@@ -11,7 +11,8 @@ from tests.search.checks import assert_same
 from tests.search.samples import tree_of
 
 
-def table(columns, clustered=False, cells=4_000_000):
+def table(columns, clustered=False, cells=12_000_000):
+    """Large enough that the threads' buffers, whose number varies from run to run, count for little."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((cells // columns, columns), np.float32)
     if clustered:
@@ -47,7 +48,7 @@ def kernels_loaded():
 @pytest.mark.parametrize("clustered", [False, True])
 @pytest.mark.parametrize(("columns", "most"), [(3, 2.35), (8, 2), (16, 1.5), (21, 1.5), (128, 1.5)])
 def test_an_index_of_float32_rows_keeps_little_more_than_them(columns, most, clustered):
-    X = table(columns, clustered, cells=8_000_000 if 16 <= columns < 32 else 4_000_000)
+    X = table(columns, clustered)
     assert 1 < kept_and_peak(X, lambda: searched(X))[0] <= most
 
 
@@ -86,6 +87,6 @@ def test_no_wider_copy_of_the_rows_is_kept(dtype, metric, method, most):
 
 @pytest.mark.parametrize(("columns", "method"), [(3, "tree"), (16, "tree"), (17, "bytes")])
 def test_a_table_large_enough_to_be_built_frugally_is_searched_exactly(columns, method):
-    X = table(columns, clustered=True)
+    X = table(columns, clustered=True, cells=4_000_000)
     Q = X[:: len(X) // 20] + np.float32(0.01)
     assert_same(Index(X, method=method).query(Q, 20), Index(X, method="scan").query(Q, 20))

@@ -1,6 +1,7 @@
 """Writing fills into a user's table, in its own library, types and notation. No other cell is touched."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -141,8 +142,9 @@ def _pandas_with(cells: Any, rows: Ints, new: Sequence[Any]) -> Any:
             [cell for cell in dict.fromkeys(new) if cell not in cells.cat.categories]
         )
     try:
-        cells.iloc[rows] = new
-    except (TypeError, ValueError):
+        with warnings.catch_warnings(action="error", category=FutureWarning):  # pandas 2 warns where 3 raises
+            cells.iloc[rows] = new
+    except (TypeError, ValueError, FutureWarning):
         cells = cells.astype(object)
         cells.iloc[rows] = list(new)
         return cells.infer_objects()

@@ -11,6 +11,9 @@ from nearkin.search.neighbours import Consumer, Request, Tally
 Search: TypeAlias = Callable[[Any, Request, Consumer, int | None], object]
 """The `search` of an engine that leaves no query unanswered."""
 
+BYTES_FROM_WIDTH = 10
+"""The fewest columns at which a plan tries bytes. Below, plain boxes over floats won on every set."""
+
 
 class Uses(NamedTuple):
     """What an engine will be asked for, besides exact lists of neighbours."""

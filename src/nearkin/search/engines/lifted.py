@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix, jobs_for, row_blocks
-from nearkin.search.engines.base import Engine, Uses, query_numbers
+from nearkin.search.engines.base import BYTES_FROM_WIDTH, Engine, Uses, query_numbers
 from nearkin.search.metrics.inner_product import InnerProduct, in_units_of
 from nearkin.search.metrics.minkowski import Minkowski
 from nearkin.search.neighbours import Consumer, Neighbours, Request, tie_limit
@@ -27,7 +27,6 @@ _SPARE_ROWS = 2  # found beyond the k-th, to show that no other row can come bef
 # The added length is shared among columns, so that it fits a grid of bytes that suits the others. In one
 # column, it made a search of embeddings whose lengths vary by 30% twelve times slower.
 _COLUMNS_PER_ADDED = 8
-_WIDE = 10  # from this many columns the tree may screen in bytes
 # The longest row over a typical one. On wide rows, lifting beat the scan at 3 and lost to it at 8.
 _MOST_UNEVEN = 4
 
@@ -44,7 +43,7 @@ class Lifting(NamedTuple):
         width, squares = rows.shape[1], metric.squared_lengths(rows, n_jobs)
         longest = max(float(squares.max()), 1.0)
         share = float(squares.mean()) / longest
-        if width >= _WIDE and share < _MOST_UNEVEN**-2 and not forced:
+        if width >= BYTES_FROM_WIDTH and share < _MOST_UNEVEN**-2 and not forced:
             return None
         n_added = max(math.floor((1 - share) * width / _COLUMNS_PER_ADDED), 1)
         points = np.empty((len(rows), width + n_added), rows.dtype)

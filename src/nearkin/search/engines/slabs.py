@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Bools, Floats, Ints, Matrix, jobs_for, row_blocks, widened
 from nearkin.hashing import scattered, splitmix64
+from nearkin.search.engines.base import BYTES_FROM_WIDTH
 from nearkin.threads import run_all
 
 Keys: TypeAlias = NDArray[np.int32]
@@ -24,7 +25,6 @@ _COARSE_FOR_BYTES = 100  # a gap that takes up nearly all the codes of a byte
 _COARSE_FOR_FLOATS = 1e5  # a gap that float32 rounds by as much as the distance between neighbours
 _WIDEST_MIDDLE = 1e5
 _OUTLYING = 1e6  # a cell that is worth setting apart even if too rare to be sampled
-_BYTES_FROM_WIDTH = 10
 
 
 class Slabs(NamedTuple):
@@ -101,7 +101,7 @@ def _too_spread_for_gaps(sample: Matrix, scales: Floats, largest: float) -> bool
 
     No gap is longer than twice the largest magnitude, and the spread is at least that of any column.
     """
-    gap = _COARSE_FOR_BYTES if len(scales) >= _BYTES_FROM_WIDTH else _COARSE_FOR_FLOATS
+    gap = _COARSE_FOR_BYTES if len(scales) >= BYTES_FROM_WIDTH else _COARSE_FOR_FLOATS
     all_scales = scales.tolist()
     for column, scale in enumerate(all_scales[:_COLUMNS_TRIED_FIRST]):
         # Leaving out the longest runs of steps takes off at least as much as leaving out the longest steps.
@@ -131,7 +131,7 @@ def slabs_for(vectors: Matrix, scales: Floats, largest: float) -> Slabs | None:
     gaps = longest[are_gaps]
     # If most columns have gaps and little else, they are categories beside a faint number, and not filled.
     look_filled = 0 < len(gaps) <= len(columns) / 2 or are_gaps[spreads > 0].any()
-    hurt_bytes = len(columns) >= _BYTES_FROM_WIDTH and look_filled
+    hurt_bytes = len(columns) >= BYTES_FROM_WIDTH and look_filled
     hurt_floats = gaps.max(initial=0) > _COARSE_FOR_FLOATS * spread
     if not (hurt_bytes or hurt_floats or largest * float(scales.max()) > _OUTLYING * spread):
         return None

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Bools, Floats, Ints, Matrix
 from nearkin.search.compiler import KernelsUnavailable
+from nearkin.search.engines.base import BYTES_FROM_WIDTH
 from nearkin.search.engines.tree.build import BuiltTree, build
 from nearkin.search.engines.tree.collector import SPARE
 from nearkin.search.engines.tree.masks import LaneMasks, restricted
@@ -232,7 +233,7 @@ class Tree:
         """What a query might cost. It is enough to tell jobs of a millisecond from those of a tenth."""
         cells = self._exact_rows.cells
         found = k or len(cells)  # a radius may take in every row
-        wide_floats = self.plan.leaf_kind == "floats" and self._exact_rows.width >= 10
+        wide_floats = self.plan.leaf_kind == "floats" and self._exact_rows.width >= BYTES_FROM_WIDTH
         nanoseconds = 100 + 30 * found + cells.size * (0.02 if wide_floats else 0.005)
         return nanoseconds * (10 if isinstance(self.plan.norm, AnyPower) else 1)
 

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.arrays import Floats, Matrix, widened
 from nearkin.hashing import scattered
 from nearkin.search.compiler import KernelsUnavailable
+from nearkin.search.engines.base import BYTES_FROM_WIDTH
 from nearkin.search.engines.tree import byte_leaves, cpu
 from nearkin.search.engines.tree.byte_codes import LARGEST_CODE, LOWEST_CODE
 from nearkin.search.engines.tree.byte_grid import byte_grid
@@ -31,7 +32,6 @@ from nearkin.search.metrics.minkowski import Minkowski
 ROWS_IN_CACHE = 1 << 14
 """A tree of this many rows of a few columns fits the cache of one core."""
 
-_ESTIMATED_FROM_WIDTH = 10  # below this, plain boxes over floats won on every set measured
 _HOPELESS_CONTRAST = 0.6  # no box prunes when the k-th neighbour is this share of the typical distance away
 _FIRST_SAMPLE = 128
 _LARGEST_LEAF = MOST_BLOCKS * BLOCK
@@ -155,14 +155,14 @@ def _evident_form(vectors: Matrix, whole: WholeRange, kind: str, asked: int) -> 
 def _is_small_batch(vectors: Matrix, queries: Matrix) -> bool:
     """Whether rows of a few columns will stay in cache, and building is much of the work of their search."""
     count, width = vectors.shape
-    return bool(3 < width < _ESTIMATED_FROM_WIDTH and BLOCK <= len(queries) < count <= ROWS_IN_CACHE)
+    return bool(3 < width < BYTES_FROM_WIDTH and BLOCK <= len(queries) < count <= ROWS_IN_CACHE)
 
 
 def _has_a_choice(p: float, width: int, method: str) -> bool:
     """Whether any form but the plain one is possible, and either asked for or wide enough to gain."""
     if p not in (1, 2) or width > byte_leaves.WIDEST:
         return False
-    return width >= _ESTIMATED_FROM_WIDTH if method == "auto" else method != "tree"
+    return width >= BYTES_FROM_WIDTH if method == "auto" else method != "tree"
 
 
 def methods_for_each_form(metric: Minkowski, vectors: Matrix, method: str) -> list[str]:

@@ -1,30 +1,16 @@
-"""Latency, memory, growth and first use: `python -m benchmarks.search_costs`. Memory needs Linux."""
+"""Latency and first use: `python -m benchmarks.search_costs`."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import timeit
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.timing import best_time, print_table
 from benchmarks.workloads import generated
 from nearkin import Index
-
-GROWTH = """
-import sys, time
-from benchmarks.search_costs import *
-X, Q = generated(sys.argv[1], *map(int, sys.argv[2:5]))
-X, Q = X.astype(sys.argv[5], copy=False), Q.astype(sys.argv[5], copy=False)
-for method in ("bytes", "rotated"):
-    Index(X[:999], method=method).query(Q[:99])
-Path("/proc/self/clear_refs").write_text("5")
-before, start = peak(), time.perf_counter()
-found = Index(X).query(Q, 5)
-print(time.perf_counter() - start, (peak() - before - 2 * found[0].nbytes) / X.nbytes, X.nbytes / 1e6)
-"""
 
 FIRST_USE = """
 import sys, time, numpy as np, nearkin
@@ -33,10 +19,6 @@ start = time.perf_counter()
 nearkin.Index(X).query(X[: len(X) // 10])
 print(time.perf_counter() - start, "llvmlite" in sys.modules)
 """
-
-
-def peak() -> int:
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 def run(script: str, *arguments: object, **variables: str) -> list[str]:
@@ -63,18 +45,6 @@ def one_query():
         yield f"{rows:,} x {columns}", cold / plain, warm * 1e6
 
 
-def growth():
-    for kind, columns, rows, queries, dtype in (
-        ("normal", 3, 1_000_000, 100_000, "float32"),
-        ("clustered", 16, 300_000, 10_000, "float32"),
-        ("clustered", 16, 300_000, 10_000, "float64"),
-        ("normal", 128, 50_000, 2_000, "float32"),
-    ):
-        for factor in (1, 10):
-            seconds, extra, size = map(float, run(GROWTH, kind, columns, rows * factor, queries, dtype))
-            yield f"{kind} {dtype}, {rows * factor:,} x {columns}, {queries:,}", size, seconds, extra
-
-
 def first_use():
     for rows, columns in ((1000, 8), (200_000, 3), (20_000, 64)):
         with tempfile.TemporaryDirectory() as cache:
@@ -89,8 +59,6 @@ def main() -> None:
     print_table(
         ["Rows x columns", "Fit and one query, over a plain scan", "One query, once built (us)"], one_query()
     )
-    print()
-    print_table(["Set, queries", "Input (MB)", "Seconds", "Peak memory added, over the input"], growth())
     print()
     print_table(["Rows x columns", "Uses kernels", "Empty cache (s)", "Next process (s)"], first_use())
 

@@ -16,9 +16,12 @@ from pathlib import Path
 import numpy as np
 
 import nearkin
-from benchmarks.search_costs import peak
 from benchmarks.timing import print_table
 from benchmarks.workloads import generated
+
+
+def peak() -> int:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 def built_and_asked(X, Q, metric, interface):
